@@ -1,0 +1,157 @@
+//! Feature columns as the learner's inputs.
+
+use std::collections::{BTreeMap, HashSet};
+
+use priorwise_data::{Column, cell};
+use priorwise_gp::{Feature, MAX_MAGNITUDE};
+use serde::{Deserialize, Serialize};
+
+use crate::TableError;
+use crate::tasks::Tasks;
+
+/// Text with more levels than this also gets a numeric input: each level's mean effect.
+const FEW_LEVELS: usize = 32;
+/// Training rows get the effects measured on the other folds of tasks, so that a row's own target
+/// never leaks into its input.
+const FOLDS: usize = 10;
+/// Imaginary rows of zero effect that each level starts with.
+const SHRINKAGE: f64 = 2.0;
+
+/// How one feature column is encoded.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    /// For text, each level of training with its effect on the target.
+    pub levels: Option<BTreeMap<String, f64>>,
+}
+
+/// Sums of residuals and their counts, one a fold.
+type Tally = [(f64, f64); FOLDS];
+
+impl Input {
+    /// Learns the encoding from the `training` rows, and encodes the whole column for training.
+    pub fn fit(
+        column: Column,
+        is_numeric: bool,
+        training: &Tasks,
+        targets: &[f64],
+    ) -> Result<(Self, Vec<Vec<f64>>), TableError> {
+        let name = column.name().to_owned();
+        if is_numeric {
+            return Ok((Self { name, levels: None }, vec![numbers(column)?]));
+        }
+        let tallies = tally_levels(column, training, targets);
+        let levels = tallies
+            .iter()
+            .map(|(&level, tally)| (level.into(), effect(tally, None)));
+        let input = Self {
+            name,
+            levels: Some(levels.collect()),
+        };
+        let mut encoded = input.encode(column)?;
+        if let Some(effects) = encoded.get_mut(1) {
+            for (task, rows) in training.rows.iter().enumerate() {
+                for &row in rows {
+                    effects[row] = effect(&tallies[level(column.cell(row))], Some(task % FOLDS));
+                }
+            }
+        }
+        Ok((input, encoded))
+    }
+
+    /// The kinds of the columns that [`Input::encode`] gives.
+    pub fn kinds(&self) -> &'static [Feature] {
+        match &self.levels {
+            None => &[Feature::Number],
+            Some(levels) if levels.len() <= FEW_LEVELS => &[Feature::Category],
+            Some(_) => &[Feature::Category, Feature::Number],
+        }
+    }
+
+    /// One or two columns of inputs, in which each row depends on its own cell alone.
+    pub fn encode(&self, column: Column) -> Result<Vec<Vec<f64>>, TableError> {
+        let Some(levels) = &self.levels else {
+            return Ok(vec![numbers(column)?]);
+        };
+        let encode = |kind: &Feature| {
+            let value = |level| match kind {
+                Feature::Category => code(level),
+                Feature::Number => levels.get(level).copied().unwrap_or(0.0),
+            };
+            column.cells().map(level).map(value).collect()
+        };
+        Ok(self.kinds().iter().map(encode).collect())
+    }
+
+    /// The distinct levels in `column` that training did not have, in order of appearance.
+    pub fn unseen(&self, column: Column) -> Vec<String> {
+        let Some(levels) = &self.levels else {
+            return vec![];
+        };
+        let mut seen = HashSet::from([""]);
+        let unseen = column
+            .cells()
+            .map(level)
+            .filter(|&level| !levels.contains_key(level) && seen.insert(level));
+        unseen.map(String::from).collect()
+    }
+}
+
+/// A numeric column, with NaN where a cell is missing.
+pub fn numbers(column: Column) -> Result<Vec<f64>, TableError> {
+    let values = column.numbers()?;
+    match values.iter().position(|value| value.abs() > MAX_MAGNITUDE) {
+        Some(row) => Err(TableError::TooLarge(column.place(row))),
+        None => Ok(values),
+    }
+}
+
+/// All spellings of a missing value are one level.
+fn level(text: &str) -> &str {
+    if cell::is_missing(text) { "" } else { text }
+}
+
+/// The low 53 bits of the level's FNV-1a hash. Unlike a position in a list, it gives two rows of a
+/// new level the same code without looking at other rows.
+fn code(level: &str) -> f64 {
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    (level.bytes().fold(0xcbf2_9ce4_8422_2325, step) % (1 << 53)) as f64
+}
+
+/// The shrunken mean residual of a level, leaving out one fold or none.
+fn effect(tally: &Tally, without: Option<usize>) -> f64 {
+    let folds = tally
+        .iter()
+        .enumerate()
+        .filter(|&(fold, _)| Some(fold) != without);
+    let (sum, count) = folds.fold((0.0, SHRINKAGE), |total, (_, part)| {
+        (total.0 + part.0, total.1 + part.1)
+    });
+    sum / count
+}
+
+/// Each level's targets, less their task's mean. A level that never varies within a task would
+/// vanish that way, so it is measured against the mean of all rows.
+fn tally_levels<'a>(
+    column: Column<'a>,
+    training: &Tasks,
+    targets: &[f64],
+) -> BTreeMap<&'a str, Tally> {
+    let mean =
+        |rows: &[usize]| rows.iter().map(|&row| targets[row]).sum::<f64>() / rows.len() as f64;
+    let overall = mean(&training.rows.concat());
+    let mut tallies = BTreeMap::<&str, Tally>::new();
+    for (task, rows) in training.rows.iter().enumerate() {
+        let varies = rows
+            .iter()
+            .any(|&row| column.cell(row) != column.cell(rows[0]));
+        let baseline = if varies { mean(rows) } else { overall };
+        for &row in rows {
+            let (sum, count) =
+                &mut tallies.entry(level(column.cell(row))).or_default()[task % FOLDS];
+            *sum += targets[row] - baseline;
+            *count += 1.0;
+        }
+    }
+    tallies
+}

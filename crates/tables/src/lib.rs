@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+
+mod columns;
+mod error;
+mod input;
+mod model;
+pub mod output;
+mod tasks;
+
+pub use columns::{LeftOut, MAX_FEATURES, Roles};
+pub use error::TableError;
+pub use model::{FitReport, Prediction, Predictions, TableModel};
+pub use priorwise_data::Table;
