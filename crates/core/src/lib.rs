@@ -1,0 +1,23 @@
+#![doc = include_str!("../README.md")]
+
+pub mod agent;
+pub mod arrays;
+pub mod environment;
+pub mod family;
+pub mod fewshot;
+mod key;
+pub mod names;
+pub mod settings;
+pub mod space;
+pub mod summary;
+pub mod trainer;
+
+pub use agent::{Actor, Agent, Player};
+pub use arrays::{Array, Arrays};
+pub use environment::{End, Environment, EnvironmentError, Spec, Steps, Trials};
+pub use family::{Outcome, TaskFamily};
+pub use key::{Key, Rng};
+pub use settings::SettingError;
+pub use space::{Action, Actions, Rows, Space};
+pub use summary::Summary;
+pub use trainer::{Scalars, TrainError, Trainer};

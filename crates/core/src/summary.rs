@@ -1,0 +1,47 @@
+//! Means with intervals.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The mean of independent values, with its 95% normal interval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// The sample mean.
+    pub mean: f64,
+    /// Half the interval's width, 1.96·s/√n. It is NaN for fewer than two values.
+    pub ci95: f64,
+    /// The number of values.
+    pub n: usize,
+}
+
+impl Summary {
+    /// Summarises `values`.
+    pub fn of(values: &[f64]) -> Self {
+        let count = values.len() as f64;
+        let mean = values.iter().sum::<f64>() / count;
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Self { mean, ci95: 1.96 * (squares / (count - 1.0) / count).sqrt(), n: values.len() }
+    }
+}
+
+impl fmt::Display for Summary {
+    /// Shows as many decimals as the interval makes meaningful.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let decimals = (-self.ci95.log10().floor()).clamp(1.0, 4.0) as usize;
+        out.pad(&format!("{:.decimals$} ± {:.decimals$}", self.mean, self.ci95))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Summary;
+
+    #[test]
+    fn matches_the_closed_form() {
+        let summary = Summary::of(&[1.0, 2.0, 3.0, 6.0]);
+        assert_eq!((summary.mean, summary.n), (3.0, 4));
+        assert!((summary.ci95 - 1.96 * (14.0_f64 / 12.0).sqrt()).abs() < 1e-12);
+        assert_eq!(Summary { mean: 6.6601, ci95: 0.0042, n: 9 }.to_string(), "6.660 ± 0.004");
+    }
+}

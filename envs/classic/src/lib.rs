@@ -1,0 +1,6 @@
+#![doc = include_str!("../README.md")]
+
+mod bandit;
+mod bandit_optimum;
+
+pub use bandit::{Bandit, BanditSettings};
