@@ -1,0 +1,53 @@
+//! What the CPU kernels share: their link to burn, matrix products, scratch memory and SIMD.
+
+mod affine;
+mod bridge;
+mod buffer;
+mod matrix;
+#[cfg(feature = "ndarray")]
+pub(crate) mod ndarray;
+mod real;
+
+pub(crate) use affine::{Affine, add_affine_gradient};
+pub use bridge::is_host;
+pub(crate) use bridge::{Kernel, Pass, run, serves};
+pub(crate) use buffer::Buffer;
+pub use matrix::matrix_product_peak;
+pub(crate) use matrix::{Matrix, add_product, set_product};
+pub(crate) use real::Real;
+
+/// Compiles `$body` once for each instruction set and picks the widest at run time.
+/// Only code that is inlined into the body benefits, hence the `#[inline(always)]` on its callees.
+macro_rules! vectorised {
+    ($body:expr) => {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(crate) use vectorised;
+
+/// `sum += values`.
+#[inline(always)]
+pub(crate) fn add<T: Real>(sum: &mut [T], values: &[T]) {
+    for (sum, &value) in sum.iter_mut().zip(values) {
+        *sum += value;
+    }
+}
+
+/// Adds up the blocks' results in their own order, so that the bits do not depend on the threads.
+pub(crate) fn sum_in_order<T: Real>(parts: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {
+    let sum = parts.into_iter().reduce(|mut sum, part| {
+        vectorised!(add(&mut sum, &part));
+        sum
+    });
+    sum.unwrap_or_default()
+}
+
+/// Splits `values` into `count` chunks of `size`, or into empty ones if it is empty.
+pub(crate) fn chunks_or_empty<T>(values: &mut [T], size: usize, count: usize) -> Vec<&mut [T]> {
+    let mut chunks: Vec<&mut [T]> = values.chunks_mut(size.max(1)).collect();
+    chunks.resize_with(count, Default::default);
+    chunks
+}

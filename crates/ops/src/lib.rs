@@ -1,0 +1,15 @@
+#![doc = include_str!("../README.md")]
+
+mod adam;
+mod cpu;
+mod device;
+mod gru;
+mod network;
+mod ppo;
+
+pub use adam::{AdamStep, squared_norm};
+pub use cpu::{is_host, matrix_product_peak};
+pub use device::{DeviceError, DeviceName, read};
+pub use gru::Gru;
+pub use network::{Activation, Dense, Network};
+pub use ppo::{PpoTarget, PpoTerms};
