@@ -1,0 +1,47 @@
+//! An append-only file that can go back to the length it had at a checkpoint.
+
+use std::{
+    fs::{File, TryLockError},
+    io::{Seek, SeekFrom, Write},
+    path::PathBuf,
+};
+
+use crate::store::StoreError;
+
+pub(crate) struct Log {
+    path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    /// Opens or creates the file, and leaves its contents alone.
+    pub(crate) fn open(path: PathBuf) -> Result<Self, StoreError> {
+        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        Ok(Self { file: file.map_err(StoreError::writing(&path))?, path })
+    }
+
+    /// Takes the file for this process, unless another has it. The claim ends with the process.
+    pub(crate) fn claim(&self) -> bool {
+        // Some network file systems have no locks, which is no reason to refuse to train.
+        !matches!(self.file.try_lock(), Err(TryLockError::WouldBlock))
+    }
+
+    /// Drops whatever was written after the file had `length` bytes, and returns what is left.
+    pub(crate) fn rewind(&mut self, length: u64) -> Result<u64, StoreError> {
+        let mut rewind = || {
+            self.file.set_len(length.min(self.file.metadata()?.len()))?;
+            self.file.seek(SeekFrom::End(0))
+        };
+        rewind().map_err(StoreError::writing(&self.path))
+    }
+
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
+        self.file.write_all(bytes).map_err(StoreError::writing(&self.path))
+    }
+
+    /// Makes the contents durable and returns their length.
+    pub(crate) fn commit(&mut self) -> Result<u64, StoreError> {
+        let length = self.file.sync_data().and_then(|()| self.file.stream_position());
+        length.map_err(StoreError::writing(&self.path))
+    }
+}
