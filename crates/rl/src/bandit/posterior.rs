@@ -1,0 +1,133 @@
+//! Beta posteriors over the arms' chances of paying.
+
+use priorwise_core::{Actions, Rng, Space, Spec, Steps};
+use rand::RngExt;
+use rand_distr::Beta;
+
+use crate::SetupError;
+
+/// The number of arms, if `spec` describes a bandit with rewards from 0 to 1.
+pub(crate) fn arms_of(spec: &Spec) -> Result<usize, SetupError> {
+    match *spec {
+        Spec {
+            observation: Space::Discrete(1),
+            action: Space::Discrete(arms @ 1..),
+            rewards: Some([0.0, 1.0]),
+            horizon: 1,
+            ..
+        } => Ok(arms),
+        _ => Err(SetupError::Unsuitable {
+            needs: "a bandit: one observation, discrete actions, one-step episodes and rewards from 0 to 1",
+            spec: spec.clone(),
+        }),
+    }
+}
+
+/// Beta(α, β): one more than the successes, and one more than the failures.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Posterior {
+    /// α.
+    pub alpha: f32,
+    /// β.
+    pub beta: f32,
+}
+
+impl Posterior {
+    /// The uniform prior.
+    pub const PRIOR: Self = Self { alpha: 1.0, beta: 1.0 };
+
+    /// α + β: the pulls, and the prior's two.
+    pub fn count(self) -> f32 {
+        self.alpha + self.beta
+    }
+
+    /// α/(α + β).
+    pub fn mean(self) -> f32 {
+        self.alpha / self.count()
+    }
+
+    /// √(μ(1 − μ)/(α + β + 1)).
+    pub fn deviation(self) -> f32 {
+        (self.mean() * (1.0 - self.mean()) / (self.count() + 1.0)).sqrt()
+    }
+
+    /// The most probable of `draws` draws: the one of highest density.
+    pub fn likeliest_draw(self, draws: usize, rng: &mut Rng) -> f32 {
+        let Self { alpha, beta } = self;
+        // A monotone density makes it the largest or the smallest draw, which has a closed form.
+        match (alpha == 1.0, beta == 1.0) {
+            (true, true) => rng.random(),
+            (false, true) => rng.random::<f32>().powf(1.0 / (alpha * draws as f32)),
+            (true, false) => 1.0 - rng.random::<f32>().powf(1.0 / (beta * draws as f32)),
+            (false, false) => {
+                let law = Beta::new(alpha, beta).expect("both counts are at least one");
+                if draws == 1 {
+                    return rng.sample(law);
+                }
+                let scored = |x: f32| ((alpha - 1.0) * x.ln() + (beta - 1.0) * (1.0 - x).ln(), x);
+                let all = (0..draws).map(|_| scored(rng.sample(law)));
+                all.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.mean(), |(_, x)| x)
+            }
+        }
+    }
+}
+
+/// The posterior of every arm in a batch of trials.
+#[derive(Clone, Debug)]
+pub(crate) struct Posteriors {
+    arms: usize,
+    all: Vec<Posterior>,
+}
+
+impl Posteriors {
+    pub(crate) fn new(trials: usize, arms: usize) -> Self {
+        Self { arms, all: vec![Posterior::PRIOR; trials * arms] }
+    }
+
+    pub(crate) fn of_trial(&self, trial: usize) -> &[Posterior] {
+        &self.all[trial * self.arms..][..self.arms]
+    }
+
+    /// Bayes' rule. A reward between 0 and 1 counts as that share of a success.
+    pub(crate) fn update(&mut self, taken: &Actions, steps: &Steps) {
+        for (trial, arms) in self.all.chunks_mut(self.arms).enumerate() {
+            let arm = &mut arms[taken.get(trial).index()];
+            arm.alpha += steps.reward[trial];
+            arm.beta += 1.0 - steps.reward[trial];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use priorwise_core::{Key, Summary};
+
+    use super::*;
+
+    #[test]
+    fn draws_have_the_right_moments() {
+        let mut rng = Key::new(0).rng();
+        // The last three are order statistics: of six uniforms, and for Beta(2, 2) the draw
+        // nearer to one half, whose variance is 4∫x²(1 − 3x + 4x³)(1.5 − 6x²)dx over [0, ½].
+        let cases = [
+            (1.0, 1.0, 4, 0.5, 1.0 / 12.0),
+            (3.0, 5.0, 1, 0.375, 15.0 / 576.0),
+            (2.0, 1.0, 3, 6.0 / 7.0, 6.0 / 392.0),
+            (1.0, 3.0, 2, 1.0 / 7.0, 6.0 / 392.0),
+            (2.0, 2.0, 2, 0.5, 0.021875),
+        ];
+        for (alpha, beta, draws, mean, variance) in cases {
+            let draw = |_| f64::from(Posterior { alpha, beta }.likeliest_draw(draws, &mut rng));
+            let values: Vec<f64> = (0..100_000).map(draw).collect();
+            let squares: Vec<f64> = values.iter().map(|x| (x - mean).powi(2)).collect();
+            for (found, expected) in
+                [(Summary::of(&values), mean), (Summary::of(&squares), variance)]
+            {
+                assert!(
+                    (found.mean - expected).abs() < 2.0 * found.ci95,
+                    "Beta({alpha}, {beta}): {found} for {expected}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+#![doc = include_str!("../README.md")]
+
+pub mod bandit;
+mod error;
+mod learned_index;
+pub mod policy;
+pub mod ppo;
+mod rl2;
+
+pub use error::SetupError;
+pub use learned_index::{LearnedIndex, LearnedIndexSettings};
+pub use rl2::{Rl2, Rl2Settings};

@@ -1,0 +1,101 @@
+//! Plays trials with the current policy and prepares them for learning.
+
+use priorwise_core::{Actor, Environment, EnvironmentError, Key};
+use priorwise_ops::PpoTarget;
+
+use super::{
+    PpoSettings,
+    advantage::{discounted_steps, generalised_advantages},
+};
+use crate::policy::{Policy, PolicyActor};
+
+/// One whole trial, by step.
+pub(super) struct Trial {
+    /// `[steps, inputs]`.
+    pub(super) inputs: Vec<f32>,
+    pub(super) targets: Vec<PpoTarget>,
+    pub(super) rewards: Vec<f32>,
+    /// The part of each value that the network does not supply.
+    guesses: Vec<f32>,
+    values: Vec<f32>,
+}
+
+impl Trial {
+    fn with_room(steps: usize, inputs: usize) -> Self {
+        let [rewards, guesses, values] = [(); 3].map(|()| Vec::with_capacity(steps));
+        Self {
+            inputs: Vec::with_capacity(steps * inputs),
+            targets: Vec::with_capacity(steps),
+            rewards,
+            guesses,
+            values,
+        }
+    }
+
+    /// Drops what was recorded after the trial's end, and fills in the advantages and targets.
+    fn finish(&mut self, inputs: usize, settings: &PpoSettings) {
+        self.inputs.truncate(self.rewards.len() * inputs);
+        self.targets.truncate(self.rewards.len());
+        let [advantages, value_errors] =
+            [settings.advantage_lambda, settings.value_lambda].map(|lambda| {
+                generalised_advantages(
+                    &self.rewards,
+                    &self.values,
+                    settings.discount as f32,
+                    lambda as f32,
+                )
+            });
+        for (step, target) in self.targets.iter_mut().enumerate() {
+            target.advantage = advantages[step];
+            target.value_target = self.values[step] + value_errors[step] - self.guesses[step];
+        }
+    }
+}
+
+/// Plays one trial for each key.
+///
+/// A value is the discounted steps left times a reward per step, so that the network's output
+/// keeps one scale through the trial.
+pub(super) fn collect<P: Policy>(
+    environment: &dyn Environment,
+    policy: &P,
+    keys: &[Key],
+    settings: &PpoSettings,
+) -> Result<Vec<Trial>, EnvironmentError> {
+    let spec = policy.spec();
+    let reward_spread = spec.rewards.map_or(1.0, |[least, greatest]| (greatest - least) / 4.0);
+    let mut records: Vec<Trial> =
+        keys.iter().map(|_| Trial::with_room(spec.trial_steps(), policy.inputs())).collect();
+    let mut actor = PolicyActor::new(policy, keys, false);
+    let mut trials = environment.begin(keys)?;
+    for steps_left in (1..=spec.trial_steps()).rev() {
+        if trials.over() {
+            break;
+        }
+        let steps_left = discounted_steps(steps_left, settings.discount) as f32;
+        let value_scale = steps_left * reward_spread;
+        let actions = actor.decide(trials.observations(), |decision| {
+            let (record, guess) =
+                (&mut records[decision.trial], steps_left * decision.reward_guess);
+            let (action, log_probability) = (decision.action, decision.log_probability);
+            record.inputs.extend_from_slice(decision.input);
+            record.targets.push(PpoTarget {
+                action,
+                log_probability,
+                value_scale,
+                ..PpoTarget::default()
+            });
+            record.guesses.push(guess);
+            record.values.push(guess + value_scale * decision.correction);
+        });
+        let steps = trials.step(&actions)?;
+        actor.observe(&actions, steps);
+        for (trial, record) in
+            records.iter_mut().enumerate().filter(|&(trial, _)| steps.active[trial])
+        {
+            record.rewards.push(steps.reward[trial]);
+        }
+    }
+    records.iter_mut().for_each(|record| record.finish(policy.inputs(), settings));
+    Ok(records)
+}

@@ -1,0 +1,92 @@
+//! The gradient of the PPO objective on some whole trials.
+
+use std::iter;
+
+use burn::tensor::{Device, Tensor, TensorData};
+use priorwise_models::parameters;
+use priorwise_ops::{PpoTarget, PpoTerms, is_host};
+use rayon::prelude::*;
+
+use super::collect::Trial;
+use crate::policy::Policy;
+
+/// How many trials go to one thread. It depends on the sizes alone, so the bits do not depend on
+/// the threads. A GPU takes them all at once.
+pub(super) fn shard_size(trials: usize, trial_steps: usize, device: &Device) -> usize {
+    const MOST_TRIALS: usize = 32;
+    const LEAST_STEPS: usize = 1024;
+    if !is_host(device) {
+        return trials;
+    }
+    let most = MOST_TRIALS.max(LEAST_STEPS / trial_steps);
+    trials.div_ceil(trials.div_ceil(most).next_multiple_of(2))
+}
+
+/// The objective: the four [`PpoTerms`] with their weights.
+pub(super) struct Objective {
+    pub(super) clip: f32,
+    pub(super) term_weights: Tensor<1>,
+}
+
+impl Objective {
+    /// The gradient for each parameter, and the mean of each term over the steps of `trials`.
+    pub(super) fn gradient<P: Policy>(
+        &self,
+        policy: &P,
+        trials: &[&Trial],
+    ) -> (Vec<Tensor<1>>, Tensor<1>) {
+        let standardise = standardiser(trials);
+        let size =
+            shard_size(trials.len(), policy.spec().trial_steps(), &self.term_weights.device());
+        let shards: Vec<_> = trials
+            .par_chunks(size)
+            .map(|shard| self.shard_gradient(policy, shard, &standardise))
+            .collect();
+        let sum = shards.into_iter().reduce(|(gradient, terms), (more_gradient, more_terms)| {
+            (iter::zip(gradient, more_gradient).map(|(a, b)| a + b).collect(), terms + more_terms)
+        });
+        sum.expect("a minibatch has trials")
+    }
+
+    fn shard_gradient<P: Policy>(
+        &self,
+        policy: &P,
+        trials: &[&Trial],
+        standardise: &impl Fn(&PpoTarget) -> PpoTarget,
+    ) -> (Vec<Tensor<1>>, Tensor<1>) {
+        // Short trials are padded at the end, where they cannot change earlier outputs.
+        let time = trials.iter().map(|trial| trial.targets.len()).max().unwrap_or(0);
+        let mut inputs = Vec::with_capacity(trials.len() * time * policy.inputs());
+        let mut targets = Vec::with_capacity(trials.len() * time);
+        for (index, trial) in trials.iter().enumerate() {
+            inputs.extend_from_slice(&trial.inputs);
+            inputs.resize((index + 1) * time * policy.inputs(), 0.0);
+            targets.extend(trial.targets.iter().map(standardise));
+            targets.resize((index + 1) * time, PpoTarget::default());
+        }
+        let inputs = TensorData::new(inputs, [trials.len(), time, policy.inputs()]);
+        let inputs = Tensor::from_data(inputs, &self.term_weights.device());
+
+        let mut means = self.term_weights.zeros_like();
+        let gradient = parameters::gradient(policy, |policy| {
+            let outputs = policy.forward(inputs, &mut None).flatten(0, 1);
+            let terms = PpoTerms { clip: self.clip, targets: targets.into() }.apply(outputs);
+            means = terms.clone().inner();
+            (terms * self.term_weights.clone()).sum()
+        });
+        (gradient, means)
+    }
+}
+
+/// Gives the steps of `trials` equal weights that sum to 1, and advantages of mean 0 and variance 1.
+fn standardiser(trials: &[&Trial]) -> impl Fn(&PpoTarget) -> PpoTarget + Sync + use<> {
+    let advantages =
+        || trials.iter().flat_map(|trial| &trial.targets).map(|target| f64::from(target.advantage));
+    let count = trials.iter().map(|trial| trial.targets.len()).sum::<usize>() as f64;
+    let mean = advantages().sum::<f64>() / count;
+    let deviation =
+        (advantages().map(|advantage| (advantage - mean).powi(2)).sum::<f64>() / count).sqrt();
+    let (weight, mean, scale) =
+        ((1.0 / count) as f32, mean as f32, (1.0 / (deviation + 1e-8)) as f32);
+    move |target| PpoTarget { weight, advantage: (target.advantage - mean) * scale, ..*target }
+}
