@@ -1,0 +1,101 @@
+//! The command line. It only reads and writes: whatever it does, the libraries do.
+
+mod fit;
+mod list;
+mod predict;
+mod rollout;
+mod settings;
+mod train;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+use priorwise_ops::DeviceName;
+
+/// Learn a prior from many related tasks, then predict or act on a new one from little data.
+#[derive(Parser)]
+#[command(name = "priorwise", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Learn a prior from a table of many small tasks
+    Fit(fit::Args),
+    /// Predict a table's rows without a target from its rows with one
+    Predict(predict::Args),
+    /// Meta-train an agent, or resume a run
+    Train(train::Args),
+    /// Score a trained agent on fresh tasks
+    Rollout(rollout::Args),
+    /// Show the environments, the algorithms, their settings and the devices
+    List,
+}
+
+/// The options of every command that computes.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Computing", about = None, long_about = None)]
+pub struct Common {
+    /// The root of all random streams [default: 0]
+    #[arg(long, global = true)]
+    pub seed: Option<u64>,
+    /// Where networks run: cpu, ndarray or wgpu
+    #[arg(long, global = true, default_value_t)]
+    pub device: DeviceName,
+    /// CPU threads; results do not depend on them [default: one for each core]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+}
+
+impl Common {
+    /// Starts the threads, runs `command`, and reports a failure on standard error.
+    /// The status is 2 for a wrong call and 1 for any other failure.
+    pub fn run(&self, command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+        let threads =
+            rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
+        let Err(error) =
+            threads.build_global().map_err(anyhow::Error::from).and_then(|()| command())
+        else {
+            return ExitCode::SUCCESS;
+        };
+        // A reader such as `head` may stop listening, which is no failure.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        let wrong_call =
+            error.is::<Usage>() || error.downcast_ref().is_some_and(crate::Error::is_wrong_call);
+        ExitCode::from(if wrong_call { 2 } else { 1 })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// An error that [`Common::run`] reports as a wrong call.
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    Usage(message.into()).into()
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    common.run(|| match &command {
+        Command::Fit(args) => fit::run(args, &common),
+        Command::Predict(args) => predict::run(args, &common),
+        Command::Train(args) => train::run(args, &common),
+        Command::Rollout(args) => rollout::run(args, &common),
+        Command::List => list::run(),
+    })
+}

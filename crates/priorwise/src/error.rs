@@ -1,0 +1,44 @@
+//! What can go wrong between a recipe and a trained agent.
+
+use priorwise_core::{EnvironmentError, SettingError, arrays::MissingArray};
+use priorwise_ops::DeviceError;
+use priorwise_rl::SetupError;
+use priorwise_run::RunError;
+
+/// A failure to build, train, load or score an agent.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    /// No environment, algorithm or setting has the name. The message suggests the nearest.
+    #[error("{0}")]
+    Unknown(String),
+    #[error("setting `{name}` is {value}, but must be {expected}")]
+    SettingType { name: String, value: String, expected: &'static str },
+    #[error("the recipe's settings are malformed: {0}")]
+    Malformed(serde_json::Error),
+    #[error("the trained agent does not fit these settings: {0}")]
+    Misfit(MissingArray),
+    #[error(transparent)]
+    Setting(#[from] SettingError),
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    #[error(transparent)]
+    Environment(#[from] EnvironmentError),
+    #[error(transparent)]
+    Run(#[from] RunError),
+}
+
+impl Error {
+    /// Whether the caller asked for something that cannot be, as opposed to a failure on the way.
+    pub fn is_wrong_call(&self) -> bool {
+        !matches!(
+            self,
+            Self::Malformed(_)
+                | Self::Environment(_)
+                | Self::Run(_)
+                | Self::Device(DeviceError::NoAdapter)
+        )
+    }
+}

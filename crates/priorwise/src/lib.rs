@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+
+pub mod cli;
+mod error;
+mod recipe;
+pub mod registry;
+mod trained;
+
+pub use error::Error;
+pub use priorwise_core::{Action, Agent, End, Key, Player, Summary};
+pub use priorwise_ops::DeviceName;
+pub use recipe::Recipe;
+pub use trained::{Scores, Trained};

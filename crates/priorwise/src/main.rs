@@ -1,0 +1,5 @@
+//! The `priorwise` command.
+
+fn main() -> std::process::ExitCode {
+    priorwise::cli::main()
+}

@@ -1,0 +1,77 @@
+//! A complete, storable description of one training run.
+
+use priorwise_core::{Key, Trainer, names};
+use priorwise_ops::DeviceName;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    Error,
+    registry::{self, Settings},
+};
+
+/// An environment, an algorithm, a seed and every setting of both.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// The environment's id.
+    pub env: String,
+    /// The algorithm's name.
+    pub algo: String,
+    /// The root of all random streams.
+    pub seed: u64,
+    settings: Settings,
+}
+
+impl Recipe {
+    /// The pair's default settings.
+    pub fn new(env: &str, algo: &str, seed: u64) -> Result<Self, Error> {
+        let mut settings = (registry::environment(env)?.defaults)();
+        settings.extend((registry::algorithm(algo)?.defaults)());
+        Ok(Self { env: env.into(), algo: algo.into(), seed, settings })
+    }
+
+    /// Every setting and its value.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Changes one setting. Its range is checked when the run is built.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<&mut Self, Error> {
+        let Some(current) = self.settings.get_mut(name) else {
+            return Err(Error::Unknown(names::unknown("setting", name, self.settings.keys())));
+        };
+        let value: Value = value.into();
+        // People write large counts as 3e7.
+        let whole = |number: &f64| number.fract() == 0.0 && (0.0..1e18).contains(number);
+        let (converted, expected) = match current {
+            Value::Bool(_) => (value.as_bool().map(Value::from), "true or false"),
+            Value::Number(number) if number.is_u64() => (
+                value.as_f64().filter(whole).map(|count| Value::from(count as u64)),
+                "a whole number of at least 0",
+            ),
+            Value::Number(_) => (value.as_f64().map(Value::from), "a finite number"),
+            _ => (value.as_str().map(Value::from), "text"),
+        };
+        *current = converted.ok_or_else(|| Error::SettingType {
+            name: name.into(),
+            value: value.to_string(),
+            expected,
+        })?;
+        Ok(self)
+    }
+
+    /// An untrained learner on `device`.
+    pub fn trainer(&self, device: DeviceName) -> Result<Box<dyn Trainer>, Error> {
+        let environment = (registry::environment(&self.env)?.build)(self)?;
+        (registry::algorithm(&self.algo)?.trainer)(self, environment, &device.open()?)
+    }
+
+    /// The settings that `T` has fields for.
+    pub(crate) fn part<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        T::deserialize(&self.settings).map_err(Error::Malformed)
+    }
+
+    pub(crate) fn key(&self, purpose: &str) -> Key {
+        Key::new(self.seed).child(purpose)
+    }
+}

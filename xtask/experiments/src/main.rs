@@ -1,0 +1,38 @@
+//! The experiments and benchmarks, which `cargo xtask` builds and launches.
+
+mod bench;
+mod docs;
+mod reproduce;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use priorwise::cli::Common;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train from scratch and print our figures beside the published ones
+    Reproduce(reproduce::Args),
+    /// Time a training step
+    Bench(bench::Args),
+    /// Write the tables in docs/ from docs/results
+    Docs(docs::Args),
+}
+
+fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    common.run(|| match &command {
+        Command::Reproduce(args) => reproduce::run(args, &common),
+        Command::Bench(args) => bench::run(args, &common),
+        Command::Docs(args) => docs::run(args),
+    })
+}
