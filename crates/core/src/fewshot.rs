@@ -51,17 +51,9 @@ impl Ragged {
             starts.push(rows);
         }
         if rows.checked_mul(width) != Some(values.len()) {
-            return Err(ShapeError::Values {
-                values: values.len(),
-                rows,
-                width,
-            });
+            return Err(ShapeError::Values { values: values.len(), rows, width });
         }
-        Ok(Self {
-            width,
-            starts,
-            values,
-        })
+        Ok(Self { width, starts, values })
     }
 
     /// Values in a row.
@@ -105,17 +97,13 @@ impl Ragged {
 
     /// Checks that `other` has the same tasks and rows.
     pub fn check_rows(&self, other: &Self) -> Result<(), ShapeError> {
-        (self.starts == other.starts)
-            .then_some(())
-            .ok_or(ShapeError::Rows)
+        (self.starts == other.starts).then_some(()).ok_or(ShapeError::Rows)
     }
 
     /// Checks that a row has `expected` values.
     pub fn check_width(&self, expected: usize) -> Result<(), ShapeError> {
         let found = self.width;
-        (found == expected)
-            .then_some(())
-            .ok_or(ShapeError::Width { expected, found })
+        (found == expected).then_some(()).ok_or(ShapeError::Width { expected, found })
     }
 }
 
@@ -210,9 +198,6 @@ mod tests {
         let short = Ragged::new(2, [2], vec![0.; 3]);
         assert!(matches!(short, Err(ShapeError::Values { values: 3, .. })));
         let column = |lengths: [usize; 2]| Ragged::new(1, lengths, vec![0.; 3]).unwrap();
-        assert_eq!(
-            Labelled::new(column([1, 2]), column([2, 1])),
-            Err(ShapeError::Rows)
-        );
+        assert_eq!(Labelled::new(column([1, 2]), column([2, 1])), Err(ShapeError::Rows));
     }
 }

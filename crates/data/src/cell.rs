@@ -1,8 +1,7 @@
 //! What the text of one cell means.
 
-const MISSING: [&str; 13] = [
-    "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "-", "--", "?",
-];
+const MISSING: [&str; 13] =
+    ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "-", "--", "?"];
 
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,9 +14,7 @@ pub enum DecimalMark {
 
 /// Whether the cell is empty or a usual spelling of a missing value, such as `NA` or `null`.
 pub fn is_missing(cell: &str) -> bool {
-    MISSING
-        .iter()
-        .any(|spelling| cell.eq_ignore_ascii_case(spelling))
+    MISSING.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling))
 }
 
 /// The cell's value, if it is a finite number written with `mark` and no grouping of digits.
@@ -37,8 +34,7 @@ pub(crate) fn looks_numeric(cell: &str) -> bool {
     let is_dressing = |c: char| c.is_whitespace() || "$€£¥%()<>\"'’,+-−".contains(c);
     let core = cell.trim_matches(is_dressing);
     let is_grouped = |part: &str| {
-        part.chars()
-            .all(|c| c.is_ascii_digit() || c.is_whitespace() || ",'’".contains(c))
+        part.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || ",'’".contains(c))
     };
     // Two points make a date or a version, unless a comma follows them as in 1.234.567,8.
     let is_dotted = core.matches('.').count() > 1 && !core.contains(',');

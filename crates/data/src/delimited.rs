@@ -20,19 +20,13 @@ impl Table {
     /// Reads a CSV file; see [`Table::parse`].
     pub fn read(path: &Path) -> Result<Self, DataError> {
         let file = path.display().to_string();
-        let failed = |source| DataError::Io {
-            file: file.clone(),
-            source,
-        };
+        let failed = |source| DataError::Io { file: file.clone(), source };
         let opened = File::open(path).map_err(failed)?;
         if opened.metadata().map_err(failed)?.len() > MAX_BYTES {
             return Err(DataError::TooLarge(file));
         }
         let mut bytes = vec![];
-        opened
-            .take(MAX_BYTES + 1)
-            .read_to_end(&mut bytes)
-            .map_err(failed)?;
+        opened.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
         Self::parse(&file, &bytes)
     }
 
@@ -51,9 +45,8 @@ impl Table {
         if text.trim().is_empty() {
             return Err(DataError::Empty(file.into()));
         }
-        let delimiter = DELIMITERS
-            .into_iter()
-            .max_by_key(|&candidate| regularity(&text, candidate));
+        let delimiter =
+            DELIMITERS.into_iter().max_by_key(|&candidate| regularity(&text, candidate));
         let delimiter = delimiter.unwrap_or(b',');
         let mut rows = Rows::new(&text, delimiter);
         if !rows.advance_to_header() {
@@ -63,11 +56,7 @@ impl Table {
         let width = table.names().len();
         while rows.advance() {
             if let Some(problem) = rows.problem(width) {
-                return Err(DataError::Malformed {
-                    file: file.into(),
-                    row: rows.line,
-                    problem,
-                });
+                return Err(DataError::Malformed { file: file.into(), row: rows.line, problem });
             }
             if delimiter != b',' && rows.cells().any(shows_decimal_comma) {
                 table.mark = DecimalMark::Comma;
@@ -113,18 +102,9 @@ impl<'a> Rows<'a> {
     fn new(text: &'a str, delimiter: u8) -> Self {
         let text = text.as_bytes();
         let mut builder = csv::ReaderBuilder::new();
-        let reader = builder
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text);
-        Self {
-            text,
-            reader,
-            record: StringRecord::new(),
-            start: 0,
-            line: 1,
-        }
+        let reader =
+            builder.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text);
+        Self { text, reader, record: StringRecord::new(), start: 0, line: 1 }
     }
 
     fn advance(&mut self) -> bool {
@@ -135,11 +115,8 @@ impl<'a> Rows<'a> {
                 return false;
             }
             // The reader's own line numbers lag after CRLF and after blank lines.
-            let start = end
-                + self.text[end..]
-                    .iter()
-                    .take_while(|byte| b"\r\n".contains(byte))
-                    .count();
+            let start =
+                end + self.text[end..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
             self.line += line_breaks(&self.text[self.start..start]);
             self.start = start;
             if self.cells().any(|cell| !cell.is_empty()) {
@@ -166,10 +143,7 @@ impl<'a> Rows<'a> {
     }
 
     fn may_be_header(&self) -> bool {
-        self.cells()
-            .filter(|cell| !cell.is_empty())
-            .nth(1)
-            .is_some()
+        self.cells().filter(|cell| !cell.is_empty()).nth(1).is_some()
     }
 
     /// Why the current row does not fit under a header of `width` cells.

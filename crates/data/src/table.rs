@@ -73,24 +73,17 @@ impl Table {
     /// The one column called `name`, or failing that the one so called in another letter case.
     pub fn column(&self, name: &str) -> Result<Column<'_>, DataError> {
         let name = name.trim();
-        let mut found: Vec<_> = self
-            .columns()
-            .filter(|c| c.name().eq_ignore_ascii_case(name))
-            .collect();
+        let mut found: Vec<_> =
+            self.columns().filter(|c| c.name().eq_ignore_ascii_case(name)).collect();
         if found.iter().any(|column| column.name() == name) {
             found.retain(|column| column.name() == name);
         }
-        let place = Place {
-            file: self.file.clone(),
-            row: self.header_line,
-            column: name.into(),
-        };
+        let place = Place { file: self.file.clone(), row: self.header_line, column: name.into() };
         match found[..] {
             [column] => Ok(column),
-            [] => Err(DataError::MissingColumn {
-                place,
-                hint: unknown("column", name, &self.names),
-            }),
+            [] => {
+                Err(DataError::MissingColumn { place, hint: unknown("column", name, &self.names) })
+            }
             _ => Err(DataError::DuplicateColumn(place)),
         }
     }
@@ -104,12 +97,7 @@ impl<'a> Column<'a> {
 
     /// The text in `row`, counted from zero below the header.
     pub fn cell(&self, row: usize) -> &'a str {
-        let Table {
-            text,
-            starts,
-            names,
-            ..
-        } = self.table;
+        let Table { text, starts, names, .. } = self.table;
         let at = row * names.len() + self.index;
         &text[starts[at] as usize..starts[at + 1] as usize]
     }
@@ -132,10 +120,7 @@ impl<'a> Column<'a> {
     /// make [`Column::numbers`] fail, and do not turn the column into text.
     pub fn is_numeric(&self) -> bool {
         let filled = self.cells().filter(|cell| !cell::is_missing(cell));
-        filled
-            .map(|cell| if cell::looks_numeric(cell) { 1 } else { -1 })
-            .sum::<i64>()
-            >= 0
+        filled.map(|cell| if cell::looks_numeric(cell) { 1 } else { -1 }).sum::<i64>() >= 0
     }
 
     /// Its cells as finite numbers, with NaN for those that are missing.
@@ -156,10 +141,6 @@ impl<'a> Column<'a> {
             DecimalMark::Comma => "this file has decimal commas, so write it like 1234,5",
         };
         let cell = text.chars().take(QUOTED).collect();
-        DataError::NotANumber {
-            place: self.place(row),
-            cell,
-            hint,
-        }
+        DataError::NotANumber { place: self.place(row), cell, hint }
     }
 }

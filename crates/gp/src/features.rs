@@ -67,10 +67,7 @@ struct Indicator {
 impl Encoder {
     /// Learns the transforms from the training inputs, one kind a column.
     pub fn fit(inputs: &Ragged, kinds: &[Feature]) -> Self {
-        let categories = kinds
-            .iter()
-            .filter(|&&kind| kind == Feature::Category)
-            .count();
+        let categories = kinds.iter().filter(|&&kind| kind == Feature::Category).count();
         let max_levels = (MAX_INDICATORS / categories.max(1)).clamp(1, MAX_LEVELS);
         let (mut numbers, mut categories, mut indicators) = (vec![], vec![], vec![]);
         let rows = inputs.rows();
@@ -97,13 +94,7 @@ impl Encoder {
         for (index, group) in indicators.chunk_by(|a, b| a.input == b.input).enumerate() {
             groups.extend(group.iter().map(|_| 1 + numbers.len() + index));
         }
-        Self {
-            width: kinds.len(),
-            numbers,
-            categories,
-            indicators,
-            groups,
-        }
+        Self { width: kinds.len(), numbers, categories, indicators, groups }
     }
 
     /// How many kernel inputs are numbers.
@@ -150,30 +141,17 @@ impl Number {
             let value = quantile(&bent, piece as f64 / RANK_PIECES as f64);
             let ends = bent.partition_point(|&x| x < value) + bent.partition_point(|&x| x <= value);
             // √12 gives evenly spread ranks a variance of one.
-            [
-                (value - mean) / sd,
-                12_f64.sqrt() * 0.5 * (ends as f64 / bent.len() as f64 - 1.0),
-            ]
+            [(value - mean) / sd, 12_f64.sqrt() * 0.5 * (ends as f64 / bent.len() as f64 - 1.0)]
         };
         let mut knots: Vec<[f64; 2]> = (0..=RANK_PIECES).map(knot).collect();
         knots.dedup_by_key(|knot| knot[0]);
-        Self {
-            input,
-            knee,
-            mean,
-            sd,
-            knots,
-        }
+        Self { input, knee, mean, sd, knots }
     }
 
     /// A missing value stands at the mean.
     fn standardise(&self, x: f64) -> f64 {
         let standard = (bend(x, self.knee) - self.mean) / self.sd;
-        if x.is_nan() {
-            0.0
-        } else {
-            standard.clamp(-REACH, REACH)
-        }
+        if x.is_nan() { 0.0 } else { standard.clamp(-REACH, REACH) }
     }
 
     /// Interpolates the knots, and goes on at unit slope so that new values stay apart.
@@ -181,11 +159,7 @@ impl Number {
         let above = self.knots.partition_point(|knot| knot[0] < standard);
         let [x0, rank0] = self.knots[above.saturating_sub(1)];
         let [x1, rank1] = self.knots[above.min(self.knots.len() - 1)];
-        let slope = if x0 == x1 {
-            1.0
-        } else {
-            (rank1 - rank0) / (x1 - x0)
-        };
+        let slope = if x0 == x1 { 1.0 } else { (rank1 - rank0) / (x1 - x0) };
         rank0 + slope * (standard - x0)
     }
 }
@@ -209,10 +183,8 @@ fn logarithmic_knee(values: &[f64]) -> Option<f64> {
 
 /// Up to `most` of the sorted `codes` with their counts, commonest first.
 fn commonest(codes: &[f64], most: usize) -> Vec<(Option<f64>, usize)> {
-    let mut levels: Vec<_> = codes
-        .chunk_by(|a, b| a == b)
-        .map(|run| (Some(run[0]), run.len()))
-        .collect();
+    let mut levels: Vec<_> =
+        codes.chunk_by(|a, b| a == b).map(|run| (Some(run[0]), run.len())).collect();
     levels.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     levels.truncate(most);
     levels
@@ -235,17 +207,9 @@ mod tests {
     #[test]
     fn constants_are_left_out_and_gaps_and_levels_get_indicators() {
         let gap = f64::NAN;
-        let rows = [
-            [5.0, 1.0, 7.0],
-            [5.0, 3.0, 7.0],
-            [5.0, gap, 9.0],
-            [5.0, gap, 9.0],
-        ];
+        let rows = [[5.0, 1.0, 7.0], [5.0, 3.0, 7.0], [5.0, gap, 9.0], [5.0, gap, 9.0]];
         let inputs = Ragged::new(3, [4], rows.concat()).unwrap();
-        let encoder = Encoder::fit(
-            &inputs,
-            &[Feature::Number, Feature::Number, Feature::Category],
-        );
+        let encoder = Encoder::fit(&inputs, &[Feature::Number, Feature::Number, Feature::Category]);
         assert_eq!(encoder.groups, [0, 1, 2, 3, 3]);
         let expected = faer::mat![[1.0, -1.0, -0.5, 0.5, -0.5], [1.0, 0.0, 0.5, -0.5, 0.5]];
         assert_eq!(encoder.encode(&inputs, &[0, 2]).linear, expected);

@@ -38,25 +38,15 @@ impl Matern32 {
         let mut values = Mat::<f64>::zeros(a.nrows(), b.nrows());
         let mut decay = values.clone();
         let variance = self.variance();
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for (input, log_rate) in self.log_rates.iter().enumerate() {
-                    let weight = 3.0 * (2.0 * log_rate).exp();
-                    for j in 0..b.nrows() {
-                        let sums = values.col_as_slice_mut(j);
-                        for (sum, &x) in sums.iter_mut().zip(a.col_as_slice(input)) {
-                            *sum += weight * self.squared_gap(input, x, b[(j, input)]);
-                        }
-                    }
-                }
-            },
-        );
+        for (input, log_rate) in self.log_rates.iter().enumerate() {
+            let weight = 3.0 * (2.0 * log_rate).exp();
+            for j in 0..b.nrows() {
+                let terms = a.col_as_slice(input).iter().map(|&x| (x, weight));
+                self.add_gaps(values.col_as_slice_mut(j), input, terms, b[(j, input)]);
+            }
+        }
         for j in 0..b.nrows() {
-            let columns = values
-                .col_as_slice_mut(j)
-                .iter_mut()
-                .zip(decay.col_as_slice_mut(j));
+            let columns = values.col_as_slice_mut(j).iter_mut().zip(decay.col_as_slice_mut(j));
             for (value, decay) in columns {
                 let distance = value.sqrt();
                 // The cap keeps subnormal numbers, which are slow, out of later products.
@@ -77,37 +67,40 @@ impl Matern32 {
         gradient: &mut Self,
     ) {
         gradient.log_amplitude += 2.0 * crate::linalg::inner(weight, gram.values.as_ref());
-        let pull = Mat::from_fn(a.nrows(), b.nrows(), |i, j| {
-            weight[(i, j)] * gram.decay[(i, j)]
-        });
+        let pull = Mat::from_fn(a.nrows(), b.nrows(), |i, j| weight[(i, j)] * gram.decay[(i, j)]);
         // One running sum per row of `a` lets the inner loop vectorise.
         let mut sums = vec![0.0; a.nrows()];
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for (input, log_rate) in self.log_rates.iter().enumerate() {
-                    sums.fill(0.0);
-                    for j in 0..b.nrows() {
-                        let terms = a.col_as_slice(input).iter().zip(pull.col_as_slice(j));
-                        for (sum, (&x, pull)) in sums.iter_mut().zip(terms) {
-                            *sum += pull * self.squared_gap(input, x, b[(j, input)]);
-                        }
-                    }
-                    let total: f64 = sums.iter().sum();
-                    gradient.log_rates[input] -= 3.0 * (2.0 * log_rate).exp() * total;
-                }
-            },
-        );
+        for (input, log_rate) in self.log_rates.iter().enumerate() {
+            sums.fill(0.0);
+            for j in 0..b.nrows() {
+                let terms = a.col_as_slice(input).iter().zip(pull.col_as_slice(j));
+                self.add_gaps(&mut sums, input, terms.map(|(&x, &pull)| (x, pull)), b[(j, input)]);
+            }
+            gradient.log_rates[input] -= 3.0 * (2.0 * log_rate).exp() * sums.iter().sum::<f64>();
+        }
+    }
+
+    /// `sumᵢ += weightᵢ δ(xᵢ, to)²` for `terms` of `(x, weight)`. The branch stands outside the
+    /// loops so that they vectorise.
+    #[inline(always)]
+    fn add_gaps(
+        &self,
+        sums: &mut [f64],
+        input: usize,
+        terms: impl Iterator<Item = (f64, f64)>,
+        to: f64,
+    ) {
+        let terms = sums.iter_mut().zip(terms);
+        if input < self.numeric {
+            terms.for_each(|(sum, (x, weight))| *sum += weight * (x - to) * (x - to));
+        } else {
+            terms.for_each(|(sum, (x, weight))| *sum += if x == to { 0.0 } else { weight });
+        }
     }
 
     /// `δ²` along one input.
-    #[inline(always)]
     pub(crate) fn squared_gap(&self, input: usize, a: f64, b: f64) -> f64 {
-        if input < self.numeric {
-            (a - b) * (a - b)
-        } else {
-            f64::from(a != b)
-        }
+        if input < self.numeric { (a - b) * (a - b) } else { f64::from(a != b) }
     }
 }
 
@@ -117,11 +110,8 @@ mod tests {
 
     #[test]
     fn matches_the_formula_on_numbers_and_categories() {
-        let kernel = Matern32 {
-            log_amplitude: 2_f64.ln(),
-            log_rates: vec![0.5_f64.ln(), 0.0],
-            numeric: 1,
-        };
+        let kernel =
+            Matern32 { log_amplitude: 2_f64.ln(), log_rates: vec![0.5_f64.ln(), 0.0], numeric: 1 };
         let points = faer::mat![[0.0, 7.0], [2.0, 7.0], [0.0, 900.0], [2.0, 8.0]];
         let values = kernel.gram(&points, &faer::mat![[0.0, 7.0]]).values;
         let formula = |squared: f64| 4.0 * (1.0 + squared.sqrt()) * (-squared.sqrt()).exp();

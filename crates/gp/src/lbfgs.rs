@@ -54,12 +54,7 @@ impl Lbfgs {
                 .filter(|(value, gradient)| (value + dot(gradient, gradient)).is_finite())
         };
         let (value, mut gradient) = evaluate(&start)?;
-        let mut best = Minimum {
-            point: start,
-            value,
-            steps: 0,
-            undefined: 0,
-        };
+        let mut best = Minimum { point: start, value, steps: 0, undefined: 0 };
         let mut pairs = VecDeque::new();
         let mut values = vec![value];
         while best.steps < self.max_steps {
@@ -78,11 +73,7 @@ impl Lbfgs {
             let curvature = dot(&step, &change);
             if curvature > 1e-10 * dot(&change, &change) {
                 pairs.truncate(MEMORY - 1);
-                pairs.push_front(Pair {
-                    step,
-                    change,
-                    curvature,
-                });
+                pairs.push_front(Pair { step, change, curvature });
             }
             (best.point, best.value, gradient) = (point, value, next_gradient);
             best.steps += 1;
@@ -151,21 +142,14 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 /// `from + length · direction`.
 fn along(from: &[f64], length: f64, direction: &[f64]) -> Vec<f64> {
-    from.iter()
-        .zip(direction)
-        .map(|(x, d)| x + length * d)
-        .collect()
+    from.iter().zip(direction).map(|(x, d)| x + length * d).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const SEARCH: Lbfgs = Lbfgs {
-        max_steps: 1000,
-        tolerance: 1e-14,
-        max_move: 10.0,
-    };
+    const SEARCH: Lbfgs = Lbfgs { max_steps: 1000, tolerance: 1e-14, max_move: 10.0 };
 
     #[test]
     fn finds_the_bottom_of_rosenbrocks_valley() {
@@ -175,10 +159,7 @@ mod tests {
             Some(((1.0 - x).powi(2) + 100.0 * gap * gap, gradient))
         };
         let found = SEARCH.minimise(vec![-1.2, 1.0], rosenbrock).unwrap();
-        assert!(
-            found.point.iter().all(|x| (x - 1.0).abs() < 1e-5),
-            "{found:?}"
-        );
+        assert!(found.point.iter().all(|x| (x - 1.0).abs() < 1e-5), "{found:?}");
         assert!(found.steps < 100, "{found:?}");
     }
 
@@ -186,10 +167,7 @@ mod tests {
     fn backs_off_from_where_the_objective_is_undefined() {
         let barrier = |x: &[f64]| Some((10.0 * x[0] - x[0].ln(), vec![10.0 - 1.0 / x[0]]));
         let found = SEARCH.minimise(vec![2.0], barrier).unwrap();
-        assert!(
-            (found.point[0] - 0.1).abs() < 1e-6 && found.undefined > 0,
-            "{found:?}"
-        );
+        assert!((found.point[0] - 0.1).abs() < 1e-6 && found.undefined > 0, "{found:?}");
         assert_eq!(SEARCH.minimise(vec![-1.0], barrier), None);
     }
 }

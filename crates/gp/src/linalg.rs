@@ -67,9 +67,7 @@ impl Whitener {
 
     /// `ln det K`.
     pub fn log_determinant(&self) -> f64 {
-        -2.0 * (0..self.0.nrows())
-            .map(|i| self.0[(i, i)].ln())
-            .sum::<f64>()
+        -2.0 * (0..self.0.nrows()).map(|i| self.0[(i, i)].ln()).sum::<f64>()
     }
 }
 
@@ -79,9 +77,7 @@ pub(crate) mod stored {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
     pub fn serialize<S: Serializer>(matrix: &Mat<f64>, to: S) -> Result<S::Ok, S::Error> {
-        let values: Vec<_> = (0..matrix.ncols())
-            .flat_map(|j| matrix.col_as_slice(j))
-            .collect();
+        let values: Vec<_> = (0..matrix.ncols()).flat_map(|j| matrix.col_as_slice(j)).collect();
         (matrix.nrows(), matrix.ncols(), values).serialize(to)
     }
 

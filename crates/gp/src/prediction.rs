@@ -31,8 +31,7 @@ pub struct WarpedNormals {
 impl WarpedNormals {
     /// The label whose latent value lies `score` standard deviations above the latent mean.
     fn label(&self, row: usize, score: f64) -> f64 {
-        self.warp
-            .inverse(self.latent_mean.values()[row] + score * self.latent_sd[row])
+        self.warp.inverse(self.latent_mean.values()[row] + score * self.latent_sd[row])
     }
 
     /// The mean and standard deviation of one label.
@@ -47,10 +46,7 @@ impl WarpedNormals {
             first += weight * gap;
             second += weight * gap * gap;
         }
-        (
-            median + unit * first,
-            unit * (second - first * first).sqrt(),
-        )
+        (median + unit * first, unit * (second - first * first).sqrt())
     }
 }
 
@@ -59,21 +55,16 @@ impl Predictive for WarpedNormals {
         labels.check_width(1)?;
         labels.check_rows(&self.latent_mean)?;
         let normals = self.latent_mean.values().iter().zip(&self.latent_sd);
-        let densities = labels
-            .values()
-            .iter()
-            .zip(normals)
-            .map(|(&label, (mean, sd))| {
-                let score = (self.warp.forward(label) - mean) / sd;
-                self.warp.log_slope(label) - 0.5 * score * score - sd.ln() - HALF_LOG_TAU
-            });
+        let densities = labels.values().iter().zip(normals).map(|(&label, (mean, sd))| {
+            let score = (self.warp.forward(label) - mean) / sd;
+            self.warp.log_slope(label) - 0.5 * score * score - sd.ln() - HALF_LOG_TAU
+        });
         Ok(densities.collect())
     }
 
     fn sample(&self, key: Key) -> Ragged {
         let mut rng = key.rng();
-        self.latent_mean
-            .map_rows(|row| self.label(row, StandardNormal.sample(&mut rng)))
+        self.latent_mean.map_rows(|row| self.label(row, StandardNormal.sample(&mut rng)))
     }
 }
 

@@ -24,9 +24,7 @@ pub fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 /// The mean and standard deviation, free of overflow and underflow at any scale.
 pub fn mean_and_sd(values: &[f64]) -> (f64, f64) {
     let centre = mean(values.iter().copied());
-    let reach = values
-        .iter()
-        .fold(f64::MIN_POSITIVE, |most, x| (x - centre).abs().max(most));
+    let reach = values.iter().fold(f64::MIN_POSITIVE, |most, x| (x - centre).abs().max(most));
     let variance = mean(values.iter().map(|x| ((x - centre) / reach).powi(2)));
     (centre, reach * variance.sqrt())
 }
@@ -64,11 +62,7 @@ mod tests {
         assert!((normal_quantile(0.975) - 1.959_963_984_540_054).abs() < 1e-12);
         assert!((normal_quantile(0.05) + 1.644_853_626_951_472).abs() < 1e-12);
         assert_eq!(normal_quantile(0.5), 0.0);
-        assert!(
-            [0.0, 1.0, f64::NAN]
-                .into_iter()
-                .all(|p| normal_quantile(p).is_nan())
-        );
+        assert!([0.0, 1.0, f64::NAN].into_iter().all(|p| normal_quantile(p).is_nan()));
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! The learned output warp `z ∝ asinh((y − shift) / width)`, which makes labels look Gaussian
-//! (Snelson, Rasmussen and Ghahramani 2003). A large width leaves them as they are, a shift beyond
+//! The learned output warp `z ∝ asinh((y − shift) / width)`, which makes labels look Gaussian.
+//! A large width leaves them as they are, a shift beyond
 //! one end takes a logarithm, and a shift in the middle draws in heavy tails.
 
 use serde::{Deserialize, Serialize};
@@ -52,12 +52,7 @@ impl WarpFamily {
         let unit = gaps.get(gaps.len() / 2).copied().unwrap_or(constant_unit);
         let range = [0.0, 1.0].map(|share| (quantile(&labels, share) - centre) / unit);
         let min_width = (resolution(&labels) / unit).max(1.0 / labels.len().min(1000) as f64);
-        Self {
-            centre,
-            unit,
-            range,
-            min_width,
-        }
+        Self { centre, unit, range, min_width }
     }
 
     /// Shapes to start a search from: nearly straight, heavy-tailed, and skewed either way.
@@ -71,10 +66,8 @@ impl WarpFamily {
     pub fn warp(&self, shape: Shape, labels: &[f64]) -> Warp {
         let shift = self.centre + self.unit * shape.shift;
         let width = self.min_width + shape.log_width.exp();
-        let curved: Vec<f64> = labels
-            .iter()
-            .map(|y| ((y - shift) / (width * self.unit)).asinh())
-            .collect();
+        let curved: Vec<f64> =
+            labels.iter().map(|y| ((y - shift) / (width * self.unit)).asinh()).collect();
         let (centre, sd) = mean_and_sd(&curved);
         // The floor matters only for constant labels.
         let spread = sd.max(1e-6 / width);
@@ -107,10 +100,7 @@ impl WarpFamily {
             by_width += 1.0 - by_x * x;
         }
         let width = warp.width / self.unit;
-        Shape {
-            shift: by_shift / width,
-            log_width: by_width * shape.log_width.exp() / width,
-        }
+        Shape { shift: by_shift / width, log_width: by_width * shape.log_width.exp() / width }
     }
 }
 
@@ -132,11 +122,7 @@ impl Warp {
     pub fn inverse(&self, latent: f64) -> f64 {
         let curved = self.centre + self.spread * latent;
         let anchor = curved.max(self.bends[0]).min(self.bends[1]);
-        let beyond = if curved == anchor {
-            0.0
-        } else {
-            (curved - anchor) * anchor.cosh()
-        };
+        let beyond = if curved == anchor { 0.0 } else { (curved - anchor) * anchor.cosh() };
         self.shift + self.width * (anchor.sinh() + beyond)
     }
 
@@ -149,12 +135,7 @@ impl Warp {
 
 /// The sorted distances from `value` to the labels that differ from it.
 fn distances_from(value: f64, labels: &[f64]) -> Vec<f64> {
-    sorted(
-        labels
-            .iter()
-            .filter(|&&y| y != value)
-            .map(|y| (y - value).abs()),
-    )
+    sorted(labels.iter().filter(|&&y| y != value).map(|y| (y - value).abs()))
 }
 
 /// The finest scale on which the `sorted` labels look continuous. A narrower warp would gain

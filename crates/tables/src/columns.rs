@@ -69,12 +69,7 @@ pub(crate) struct Selection<'a> {
 impl Roles {
     /// These two columns, with every other useful one as a feature.
     pub fn new(task: &str, target: &str) -> Self {
-        Self {
-            task: task.into(),
-            target: target.into(),
-            features: None,
-            categorical: vec![],
-        }
+        Self { task: task.into(), target: target.into(), features: None, categorical: vec![] }
     }
 
     pub(crate) fn select<'a>(
@@ -82,57 +77,35 @@ impl Roles {
         table: &'a Table,
         tasks: &Tasks,
     ) -> Result<Selection<'a>, TableError> {
-        let found = self
-            .features
-            .as_ref()
-            .map_or(table.names().len() - 2, Vec::len);
+        let found = self.features.as_ref().map_or(table.names().len() - 2, Vec::len);
         if found > MAX_FEATURES {
-            return Err(TableError::TooManyFeatures {
-                file: table.file().into(),
-                found,
-            });
+            return Err(TableError::TooManyFeatures { file: table.file().into(), found });
         }
         let taken = [table.column(&self.task)?, table.column(&self.target)?];
         let mut left_out = vec![];
         let mut names: Vec<&str> = self.features.iter().flatten().map(String::as_str).collect();
         if self.features.is_none() {
-            for column in table
-                .columns()
-                .filter(|c| taken.iter().all(|t| t.name() != c.name()))
-            {
+            for column in table.columns().filter(|c| taken.iter().all(|t| t.name() != c.name())) {
                 match reason_to_leave_out(column, taken[0], tasks) {
                     Some(reason) => left_out.push((column.name().into(), reason)),
                     None => names.push(column.name()),
                 }
             }
         }
-        let features = names
-            .iter()
-            .map(|name| table.column(name))
-            .collect::<Result<Vec<_>, _>>()?;
+        let features =
+            names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>, _>>()?;
         let mut seen = HashSet::new();
-        if let Some(twice) = taken
-            .iter()
-            .chain(&features)
-            .find(|column| !seen.insert(column.name()))
+        if let Some(twice) =
+            taken.iter().chain(&features).find(|column| !seen.insert(column.name()))
         {
             return Err(TableError::TwoRoles(twice.name().into()));
         }
-        let categorical = self
-            .categorical
-            .iter()
-            .map(|name| Ok(table.column(name)?.name()));
+        let categorical = self.categorical.iter().map(|name| Ok(table.column(name)?.name()));
         let categorical = categorical.collect::<Result<Vec<_>, TableError>>()?;
         let typed = |column: Column<'a>| {
-            (
-                column,
-                !categorical.contains(&column.name()) && column.is_numeric(),
-            )
+            (column, !categorical.contains(&column.name()) && column.is_numeric())
         };
-        Ok(Selection {
-            features: features.into_iter().map(typed).collect(),
-            left_out,
-        })
+        Ok(Selection { features: features.into_iter().map(typed).collect(), left_out })
     }
 }
 
@@ -151,19 +124,10 @@ fn reason_to_leave_out(column: Column, task: Column, tasks: &Tasks) -> Option<Le
 /// Distinct whole numbers that count up from 0 or 1, or that have a row number's header, since a
 /// filtered or sorted table keeps its old numbers.
 fn numbers_the_rows(column: Column) -> bool {
-    let Ok(numbers) = column
-        .cells()
-        .map(str::parse)
-        .collect::<Result<Vec<u64>, _>>()
-    else {
+    let Ok(numbers) = column.cells().map(str::parse).collect::<Result<Vec<u64>, _>>() else {
         return false;
     };
-    let counts_up = |first| {
-        numbers
-            .iter()
-            .zip(first..)
-            .all(|(&number, count)| number == count)
-    };
+    let counts_up = |first| numbers.iter().zip(first..).all(|(&number, count)| number == count);
     let is_so_named = ROW_NUMBER_NAMES.contains(&column.name().to_lowercase().as_str());
     counts_up(0)
         || counts_up(1)

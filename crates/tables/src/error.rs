@@ -12,6 +12,9 @@ pub enum TableError {
     /// A column is missing, or a cell is unreadable.
     #[error(transparent)]
     Data(#[from] DataError),
+    /// A feature column has mostly numbers, and a cell that is not one.
+    #[error("{0}. If the column holds codes, mark it as categorical")]
+    MixedColumn(DataError),
     /// The named column was chosen twice.
     #[error("column `{0}` is named twice among the task, the target and the features")]
     TwoRoles(String),

@@ -1,5 +1,6 @@
 //! Feature columns as the learner's inputs.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use priorwise_data::{Column, cell};
@@ -11,6 +12,8 @@ use crate::tasks::Tasks;
 
 /// Text with more levels than this also gets a numeric input: each level's mean effect.
 const FEW_LEVELS: usize = 32;
+/// Only this many levels, the commonest, are stored. The others count as unseen.
+const MAX_LEVELS: usize = 100_000;
 /// Training rows get the effects measured on the other folds of tasks, so that a row's own target
 /// never leaks into its input.
 const FOLDS: usize = 10;
@@ -21,8 +24,8 @@ const SHRINKAGE: f64 = 2.0;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
-    /// For text, each level of training with its effect on the target.
-    pub levels: Option<BTreeMap<String, f64>>,
+    /// For text, the code of each level of training, with its effect on the target.
+    pub levels: Option<BTreeMap<u64, f64>>,
 }
 
 /// Sums of residuals and their counts, one a fold.
@@ -38,16 +41,22 @@ impl Input {
     ) -> Result<(Self, Vec<Vec<f64>>), TableError> {
         let name = column.name().to_owned();
         if is_numeric {
-            return Ok((Self { name, levels: None }, vec![numbers(column)?]));
+            let values = numbers(column).map_err(|error| match error {
+                TableError::Data(cause) => TableError::MixedColumn(cause),
+                other => other,
+            })?;
+            return Ok((Self { name, levels: None }, vec![values]));
         }
         let tallies = tally_levels(column, training, targets);
-        let levels = tallies
-            .iter()
-            .map(|(&level, tally)| (level.into(), effect(tally, None)));
-        let input = Self {
-            name,
-            levels: Some(levels.collect()),
-        };
+        let mut commonest: Vec<_> = tallies.iter().collect();
+        commonest.sort_by_key(|(_, tally)| {
+            Reverse(tally.iter().map(|part| part.1 as usize).sum::<usize>())
+        });
+        let levels = commonest
+            .into_iter()
+            .take(MAX_LEVELS)
+            .map(|(level, tally)| (code(level), effect(tally, None)));
+        let input = Self { name, levels: Some(levels.collect()) };
         let mut encoded = input.encode(column)?;
         if let Some(effects) = encoded.get_mut(1) {
             for (task, rows) in training.rows.iter().enumerate() {
@@ -75,8 +84,8 @@ impl Input {
         };
         let encode = |kind: &Feature| {
             let value = |level| match kind {
-                Feature::Category => code(level),
-                Feature::Number => levels.get(level).copied().unwrap_or(0.0),
+                Feature::Category => code(level) as f64,
+                Feature::Number => levels.get(&code(level)).copied().unwrap_or(0.0),
             };
             column.cells().map(level).map(value).collect()
         };
@@ -92,7 +101,7 @@ impl Input {
         let unseen = column
             .cells()
             .map(level)
-            .filter(|&level| !levels.contains_key(level) && seen.insert(level));
+            .filter(|&level| !levels.contains_key(&code(level)) && seen.insert(level));
         unseen.map(String::from).collect()
     }
 }
@@ -113,20 +122,16 @@ fn level(text: &str) -> &str {
 
 /// The low 53 bits of the level's FNV-1a hash. Unlike a position in a list, it gives two rows of a
 /// new level the same code without looking at other rows.
-fn code(level: &str) -> f64 {
+fn code(level: &str) -> u64 {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    (level.bytes().fold(0xcbf2_9ce4_8422_2325, step) % (1 << 53)) as f64
+    level.bytes().fold(0xcbf2_9ce4_8422_2325, step) % (1 << 53)
 }
 
 /// The shrunken mean residual of a level, leaving out one fold or none.
 fn effect(tally: &Tally, without: Option<usize>) -> f64 {
-    let folds = tally
-        .iter()
-        .enumerate()
-        .filter(|&(fold, _)| Some(fold) != without);
-    let (sum, count) = folds.fold((0.0, SHRINKAGE), |total, (_, part)| {
-        (total.0 + part.0, total.1 + part.1)
-    });
+    let folds = tally.iter().enumerate().filter(|&(fold, _)| Some(fold) != without);
+    let (sum, count) =
+        folds.fold((0.0, SHRINKAGE), |total, (_, part)| (total.0 + part.0, total.1 + part.1));
     sum / count
 }
 
@@ -142,9 +147,7 @@ fn tally_levels<'a>(
     let overall = mean(&training.rows.concat());
     let mut tallies = BTreeMap::<&str, Tally>::new();
     for (task, rows) in training.rows.iter().enumerate() {
-        let varies = rows
-            .iter()
-            .any(|&row| column.cell(row) != column.cell(rows[0]));
+        let varies = rows.iter().any(|&row| column.cell(row) != column.cell(rows[0]));
         let baseline = if varies { mean(rows) } else { overall };
         for &row in rows {
             let (sum, count) =

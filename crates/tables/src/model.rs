@@ -104,12 +104,8 @@ impl TableModel {
         let kinds: Vec<_> = inputs.iter().flat_map(Input::kinds).copied().collect();
         let (gp, info) = HierarchicalGp::fit(&data, &kinds, key)?;
 
-        let describe = |input: &Input| {
-            (
-                input.name.clone(),
-                input.levels.as_ref().map(|levels| levels.len()),
-            )
-        };
+        let describe =
+            |input: &Input| (input.name.clone(), input.levels.as_ref().map(|levels| levels.len()));
         let rows = data.labels().rows();
         let report = FitReport {
             tasks,
@@ -120,16 +116,7 @@ impl TableModel {
             info,
         };
         let non_negative = data.labels().values().iter().all(|&y| y >= 0.0);
-        Ok((
-            Self {
-                task,
-                target,
-                inputs,
-                non_negative,
-                gp,
-            },
-            report,
-        ))
+        Ok((Self { task, target, inputs, non_negative, gp }, report))
     }
 
     /// The name of the column that it predicts.
@@ -170,10 +157,7 @@ impl TableModel {
         });
         let mut rows = answers.collect::<Result<Vec<_>, _>>()?.concat();
         rows.sort_unstable_by_key(|prediction| prediction.row);
-        match rows
-            .iter()
-            .find(|row| row.summaries().iter().any(|value| !value.is_finite()))
-        {
+        match rows.iter().find(|row| row.summaries().iter().any(|value| !value.is_finite())) {
             Some(bad) => Err(TableError::NotFinite(target.place(bad.row))),
             None => Ok(Predictions { rows, unseen }),
         }
@@ -186,24 +170,17 @@ impl TableModel {
         targets: &[f64],
         key: Key,
     ) -> Result<Vec<Prediction>, TableError> {
-        let context = task
-            .filter(|row| !targets[row].is_nan())
-            .labelled(columns, targets)?;
+        let context = task.filter(|row| !targets[row].is_nan()).labelled(columns, targets)?;
         let queries = task.filter(|row| targets[row].is_nan());
         let adapted = self.gp.adapt(&context, key.child("adapt"))?;
         let predicted =
-            self.gp
-                .predict(&adapted, &queries.gather(columns)?, key.child("predict"))?;
+            self.gp.predict(&adapted, &queries.gather(columns)?, key.child("predict"))?;
         let (mean, sd) = (predicted.mean(), predicted.sd());
         let quantiles = [0.5, 0.05, 0.95].map(|probability| predicted.quantile(probability));
         let known = context.labels().values();
         let non_negative = self.non_negative && known.iter().all(|&y| y >= 0.0);
         let cut = |value: f64| {
-            if non_negative && value < 0.0 {
-                0.0
-            } else {
-                value
-            }
+            if non_negative && value < 0.0 { 0.0 } else { value }
         };
         let summarise = |(at, row): (usize, usize)| {
             let [median, q05, q95] = quantiles.each_ref().map(|values| cut(values.values()[at]));

@@ -21,24 +21,14 @@ pub fn header(table: &Table) -> Vec<String> {
         }
         name
     };
-    table
-        .names()
-        .iter()
-        .map(rename)
-        .chain(ADDED.map(String::from))
-        .collect()
+    table.names().iter().map(rename).chain(ADDED.map(String::from)).collect()
 }
 
 /// The predicted row's own cells, then its values for [`ADDED`] at full precision.
 pub fn record(table: &Table, prediction: &Prediction) -> Vec<String> {
-    let cells = table
-        .columns()
-        .map(|column| as_text(column.cell(prediction.row)));
+    let cells = table.columns().map(|column| as_text(column.cell(prediction.row)));
     let summaries = prediction.summaries().map(|value| format!("{value:?}"));
-    cells
-        .chain(summaries)
-        .chain([prediction.n_context.to_string()])
-        .collect()
+    cells.chain(summaries).chain([prediction.n_context.to_string()]).collect()
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula.
@@ -49,9 +39,5 @@ fn as_text(text: &str) -> String {
             .any(|&mark| cell::number(text, mark).is_some())
     };
     let is_formula = text.len() > 1 && text.starts_with(['=', '+', '-', '@']) && !is_number();
-    if is_formula {
-        format!("'{text}")
-    } else {
-        text.into()
-    }
+    if is_formula { format!("'{text}") } else { text.into() }
 }

@@ -34,9 +34,7 @@ impl Tasks {
     /// The same tasks, each with only the rows that `keep` accepts.
     pub fn filter(&self, keep: impl Fn(usize) -> bool) -> Self {
         let kept = |rows: &Vec<usize>| rows.iter().copied().filter(|&row| keep(row)).collect();
-        Self {
-            rows: self.rows.iter().map(kept).collect(),
-        }
+        Self { rows: self.rows.iter().map(kept).collect() }
     }
 
     /// Every row, task by task.
@@ -46,14 +44,9 @@ impl Tasks {
 
     /// These rows of whole `columns`, as `[task, row, column]`.
     pub fn gather(&self, columns: &[impl AsRef<[f64]>]) -> Result<Ragged, ShapeError> {
-        let values = self
-            .all_rows()
-            .flat_map(|row| columns.iter().map(move |column| column.as_ref()[row]));
-        Ragged::new(
-            columns.len(),
-            self.rows.iter().map(Vec::len),
-            values.collect(),
-        )
+        let values =
+            self.all_rows().flat_map(|row| columns.iter().map(move |column| column.as_ref()[row]));
+        Ragged::new(columns.len(), self.rows.iter().map(Vec::len), values.collect())
     }
 
     /// These rows of the `inputs` columns, with their `targets`.

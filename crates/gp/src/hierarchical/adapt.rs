@@ -15,11 +15,7 @@ const EXACT_ROWS: usize = 512;
 #[derive(Debug, Clone)]
 pub enum Posterior {
     Exact(Box<Exact>),
-    Split {
-        input: usize,
-        threshold: f64,
-        halves: Box<[Posterior; 2]>,
-    },
+    Split { input: usize, threshold: f64, halves: Box<[Posterior; 2]> },
 }
 
 #[derive(Debug, Clone)]
@@ -64,21 +60,14 @@ impl HierarchicalGp {
             return self.split(context, rows);
         }
         let (embedded, _) = self.embed(context.inputs(), rows);
-        let gram = self
-            .hyper
-            .task_kernel
-            .gram(&embedded.points, &embedded.points);
+        let gram = self.hyper.task_kernel.gram(&embedded.points, &embedded.points);
         let whitener = Whitener::new(self.hyper.task_covariance(&gram, &embedded.basis))?;
         let labels = context.labels().values();
         let gaps = Mat::from_fn(rows.len(), 1, |i, _| {
             self.warp.forward(labels[rows[i]]) - embedded.mean[(i, 0)]
         });
         let surprise = whitener.apply(gaps.as_ref());
-        Ok(Posterior::Exact(Box::new(Exact {
-            context: embedded,
-            whitener,
-            surprise,
-        })))
+        Ok(Posterior::Exact(Box::new(Exact { context: embedded, whitener, surprise })))
     }
 
     fn split(&self, context: &Labelled, rows: &[usize]) -> Result<Posterior, GpError> {
@@ -87,72 +76,46 @@ impl HierarchicalGp {
         let cuts = (0..points.ncols()).filter_map(|input| {
             let column = points.col_as_slice(input);
             let threshold = middle_cut(column)?;
-            let spread: f64 = column
-                .iter()
-                .map(|&x| kernel.squared_gap(input, x, threshold))
-                .sum();
-            Some((
-                spread.ln() + 2.0 * kernel.log_rates[input],
-                input,
-                threshold,
-            ))
+            let spread: f64 = column.iter().map(|&x| kernel.squared_gap(input, x, threshold)).sum();
+            Some((spread.ln() + 2.0 * kernel.log_rates[input], input, threshold))
         });
         let Some((_, input, threshold)) = cuts.max_by(|a, b| a.0.total_cmp(&b.0)) else {
             // The rows are nearly all at one point, where an even sample of them says enough.
             let step = rows.len().div_ceil(EXACT_ROWS);
-            return self.condition(
-                context,
-                &rows.iter().copied().step_by(step).collect::<Vec<_>>(),
-            );
+            return self
+                .condition(context, &rows.iter().copied().step_by(step).collect::<Vec<_>>());
         };
         let half = |upper: bool| {
             let placed = rows.iter().zip(points.col_as_slice(input));
-            let rows: Vec<usize> = placed
-                .filter(|&(_, &x)| (x >= threshold) == upper)
-                .map(|(&row, _)| row)
-                .collect();
+            let rows: Vec<usize> =
+                placed.filter(|&(_, &x)| (x >= threshold) == upper).map(|(&row, _)| row).collect();
             self.condition(context, &rows)
         };
         let (lower, upper) = rayon::join(|| half(false), || half(true));
-        Ok(Posterior::Split {
-            input,
-            threshold,
-            halves: Box::new([lower?, upper?]),
-        })
+        Ok(Posterior::Split { input, threshold, halves: Box::new([lower?, upper?]) })
     }
 
     /// The latent mean and standard deviation of one query. Queries go one at a time, so that not
     /// even rounding lets one affect another.
     pub(super) fn latent(&self, posterior: &Posterior, queries: &Ragged, row: usize) -> (f64, f64) {
         let (query, sections) = self.embed(queries, &[row]);
-        let Exact {
-            context,
-            whitener,
-            surprise,
-        } = posterior.part_for(&query.points);
+        let Exact { context, whitener, surprise } = posterior.part_for(&query.points);
         let kernel = &self.hyper.task_kernel;
         let mut cross = kernel.gram(&context.points, &query.points).values;
-        add_product(
-            cross.as_mut(),
-            1.0,
-            context.basis.as_ref(),
-            query.basis.transpose(),
-        );
+        add_product(cross.as_mut(), 1.0, context.basis.as_ref(), query.basis.transpose());
         let cross = whitener.apply(cross.as_ref());
         let mean = query.mean[(0, 0)] + inner(cross.as_ref(), surprise.as_ref());
         let remaining = kernel.variance() + query.basis.squared_norm_l2() - cross.squared_norm_l2();
+        let function = remaining.max(0.0) + self.unseen_variance(&sections);
         let variance =
-            remaining.max(0.0) + self.unseen_variance(&sections) + self.hyper.noise_variance();
+            self.caution.function * function + self.caution.noise * self.hyper.noise_variance();
         (mean, variance.sqrt())
     }
 
     /// The shared function's variance that the inducing points miss at a query, beyond the most
     /// that they missed in training. Without it, a far query would look certain.
     fn unseen_variance(&self, sections: &Mat<f64>) -> f64 {
-        let captured = self
-            .inducing_whitener
-            .apply(sections.as_ref())
-            .squared_norm_l2();
+        let captured = self.inducing_whitener.apply(sections.as_ref()).squared_norm_l2();
         self.hyper.shared_kernel.variance() * (self.least_captured - captured).max(0.0)
     }
 }
@@ -161,11 +124,9 @@ impl Posterior {
     fn part_for(&self, point: &Mat<f64>) -> &Exact {
         match self {
             Self::Exact(exact) => exact,
-            Self::Split {
-                input,
-                threshold,
-                halves,
-            } => halves[usize::from(point[(0, *input)] >= *threshold)].part_for(point),
+            Self::Split { input, threshold, halves } => {
+                halves[usize::from(point[(0, *input)] >= *threshold)].part_for(point)
+            }
         }
     }
 }
@@ -175,6 +136,5 @@ fn middle_cut(values: &[f64]) -> Option<f64> {
     let values = crate::statistics::sorted(values.iter().copied());
     let margin = values.len() / 16;
     let cuts = (margin..values.len() - margin).filter(|&i| values[i - 1] < values[i]);
-    cuts.min_by_key(|i| i.abs_diff(values.len() / 2))
-        .map(|i| values[i])
+    cuts.min_by_key(|i| i.abs_diff(values.len() / 2)).map(|i| values[i])
 }

@@ -83,32 +83,19 @@ impl Belief {
 impl Model<'_> {
     /// The inducing points' correlations.
     pub fn inducing_gram(&self) -> Gram {
-        self.hyper
-            .shared_correlation()
-            .gram(self.inducing, self.inducing)
+        self.hyper.shared_correlation().gram(self.inducing, self.inducing)
     }
 
     /// The belief about the shared weights before any task.
     pub fn prior(&self) -> Belief {
-        let precision = self
-            .hyper
-            .shared_precision(&self.inducing_gram(), self.groups);
-        Belief {
-            information: Mat::zeros(precision.nrows(), 1),
-            precision,
-        }
+        let precision = self.hyper.shared_precision(&self.inducing_gram(), self.groups);
+        Belief { information: Mat::zeros(precision.nrows(), 1), precision }
     }
 
     /// `Φ`, `[row, weight]`, and the kernel sections that are its last columns.
     pub fn shared_basis(&self, design: &Design) -> (Mat<f64>, Gram) {
-        let sections = self
-            .hyper
-            .shared_correlation()
-            .gram(self.inducing, &design.points);
-        (
-            faer::concat![[design.linear, sections.values.transpose()]],
-            sections,
-        )
+        let sections = self.hyper.shared_correlation().gram(self.inducing, &design.points);
+        (faer::concat![[design.linear, sections.values.transpose()]], sections)
     }
 
     /// Factorises each task of a block, whose labels have the `latent` values.
@@ -122,36 +109,18 @@ impl Model<'_> {
             let task_gram = self.hyper.task_kernel.gram(&design.points, &design.points);
             let whitener = Whitener::new(self.hyper.task_covariance(&task_gram, &task_basis))?;
             let (shared, sections) = self.shared_basis(design);
-            basis
-                .get_mut(rows.clone(), ..)
-                .copy_from(whitener.apply(shared.as_ref()));
-            latent
-                .get_mut(rows.clone(), ..)
-                .copy_from(whitener.apply(raw.get(rows, ..)));
-            tasks.push(Factored {
-                whitener,
-                task_basis,
-                task_gram,
-                sections,
-            });
+            basis.get_mut(rows.clone(), ..).copy_from(whitener.apply(shared.as_ref()));
+            latent.get_mut(rows.clone(), ..).copy_from(whitener.apply(raw.get(rows, ..)));
+            tasks.push(Factored { whitener, task_basis, task_gram, sections });
         }
         let precision = product(basis.transpose(), basis.as_ref());
         let information = product(basis.transpose(), latent.as_ref());
-        Ok(Whitened {
-            tasks,
-            basis,
-            latent,
-            precision,
-            information,
-        })
+        Ok(Whitened { tasks, basis, latent, precision, information })
     }
 
     /// The loss of `blocks` whose labels have the `latent` values, one list a block.
     pub fn loss(&self, blocks: &[Block], latent: &[Vec<f64>]) -> Result<Loss, GpError> {
-        let whitened = blocks
-            .par_iter()
-            .zip(latent)
-            .map(|(block, z)| self.whiten(block, z));
+        let whitened = blocks.par_iter().zip(latent).map(|(block, z)| self.whiten(block, z));
         let whitened = whitened.collect::<Result<Vec<_>, _>>()?;
         let mut belief = self.prior();
         let prior_precision = belief.precision.clone();
@@ -182,10 +151,7 @@ impl Model<'_> {
         covariance: &Mat<f64>,
     ) -> Result<Loss, GpError> {
         let prior = Whitener::new(precision.clone())?;
-        let energy = inner(
-            mean.as_ref(),
-            product(precision.as_ref(), mean.as_ref()).as_ref(),
-        );
+        let energy = inner(mean.as_ref(), product(precision.as_ref(), mean.as_ref()).as_ref());
         let mut pull = Scale(0.5) * (covariance - prior.inverse());
         add_product(pull.as_mut(), 0.5, mean.as_ref(), mean.transpose());
 
@@ -204,11 +170,7 @@ impl Model<'_> {
             by_kernel,
         );
         by_kernel.log_amplitude = -2.0 * inner(pull, precision.get(linear.., linear..));
-        Ok(Loss {
-            value: 0.5 * (energy - prior.log_determinant()),
-            by_hyper,
-            by_latent: vec![],
-        })
+        Ok(Loss { value: 0.5 * (energy - prior.log_determinant()), by_hyper, by_latent: vec![] })
     }
 
     /// A block's terms of the loss, with the whole loss's gradients: `L⁻ᵀe` for `z`,
@@ -284,10 +246,13 @@ impl Model<'_> {
         let half_by_basis = product(pull.as_ref(), task.task_basis.as_ref());
         let column = |j: usize| half_by_basis.subcols(j, 1);
         for (j, &group) in self.groups.iter().enumerate() {
-            gradient.task_log_sds[group] += 2.0 * inner(column(j), task.task_basis.subcols(j, 1));
-        }
-        for (j, loading) in gradient.loadings.iter_mut().enumerate() {
-            *loading += 2.0 * inner(column(self.groups.len()), design.linear.subcols(j, 1));
+            let scaled = task.task_basis.subcols(j, 1);
+            gradient.task_log_sds[group] += 2.0 * inner(column(j), scaled);
+            if let Some(loading) = self.hyper.loadings.get(j) {
+                let by_loading = 2.0 * inner(column(self.groups.len()), scaled);
+                gradient.loadings[j] += by_loading;
+                gradient.task_log_sds[group] += loading * by_loading;
+            }
         }
     }
 }

@@ -5,12 +5,13 @@ use priorwise_core::Key;
 use priorwise_core::fewshot::Labelled;
 use rayon::prelude::*;
 
-use super::evidence::{Block, Model};
-use super::hyper::{Hyper, HyperPrior, jittered};
-use super::{HierarchicalGp, MAX_FEATURES, check_inputs, check_labels, sample};
+use super::evidence::{Block, Loss, Model};
+use super::hyper::{Hyper, jittered};
+use super::prior::{Caution, HyperPrior};
+use super::{HierarchicalGp, MAX_FEATURES, check_inputs, check_labels, sample, screen};
 use crate::GpError;
 use crate::features::{Encoder, Feature};
-use crate::lbfgs::Lbfgs;
+use crate::lbfgs::{Lbfgs, Minimum};
 use crate::linalg::Whitener;
 use crate::warp::{Warp, WarpFamily};
 
@@ -25,11 +26,9 @@ const MEAN_ROWS: usize = 131_072;
 const MEAN_ROWS_PER_TASK: usize = 256;
 /// Blocks held in memory at once during that pass.
 const BLOCKS_AT_ONCE: usize = 32;
-const SEARCH: Lbfgs = Lbfgs {
-    max_steps: 200,
-    tolerance: 0.02,
-    max_move: 1.0,
-};
+/// Further searches, each made only if the last one missed a curve.
+const RESTARTS: usize = 2;
+const SEARCH: Lbfgs = Lbfgs { max_steps: 200, tolerance: 0.02, max_move: 1.0 };
 
 /// Diagnostics of a fit.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,7 +37,7 @@ pub struct FitInfo {
     pub search_rows: usize,
     /// Minus the log marginal likelihood of those rows, plus the priors' penalty, per row.
     pub loss: f64,
-    /// Steps of L-BFGS.
+    /// Steps of L-BFGS in the search that won.
     pub steps: usize,
     /// Trial steps withdrawn because a matrix did not factorise.
     pub withdrawn: usize,
@@ -61,75 +60,61 @@ impl Objective {
         let inducing =
             sample::inducing_points(&points, &prior.mean.shared_kernel, INDUCING_POINTS, key);
         let runs = sample::runs(tasks);
-        let blocks: Vec<Block> = runs
-            .iter()
-            .map(|run| sample::block(data, &encoder, run))
-            .collect();
-        let labels = blocks
-            .iter()
-            .flat_map(|block| block.labels.clone())
-            .collect();
+        let blocks: Vec<Block> =
+            runs.iter().map(|run| sample::block(data, &encoder, run)).collect();
+        let labels = blocks.iter().flat_map(|block| block.labels.clone()).collect();
         let family = WarpFamily::new(data.labels().values());
-        Self {
-            encoder,
-            prior,
-            inducing,
-            blocks,
-            family,
-            labels,
-        }
+        Self { encoder, prior, inducing, blocks, family, labels }
     }
 
     pub fn model<'a>(&'a self, hyper: &'a Hyper) -> Model<'a> {
-        Model {
-            hyper,
-            groups: &self.encoder.groups,
-            inducing: &self.inducing,
-        }
+        Model { hyper, groups: &self.encoder.groups, inducing: &self.inducing }
     }
 
     pub fn warp(&self, hyper: &Hyper) -> Warp {
         self.family.warp(hyper.shape, &self.labels)
     }
 
+    fn loss(&self, hyper: &Hyper, warp: &Warp) -> Option<Loss> {
+        let latent: Vec<_> = self.blocks.iter().map(|block| latent_values(block, warp)).collect();
+        self.model(hyper).loss(&self.blocks, &latent).ok()
+    }
+
     /// `−ln p(z) − Σ ln dz/dy − ln prior` and its gradient, where the matrices factorise.
     pub fn evaluate(&self, values: &[f64]) -> Option<(f64, Vec<f64>)> {
         let hyper = self.prior.mean.with(values.iter().copied());
         let warp = self.warp(&hyper);
-        let latent: Vec<_> = self
-            .blocks
-            .iter()
-            .map(|block| latent_values(block, &warp))
-            .collect();
-        let mut loss = self.model(&hyper).loss(&self.blocks, &latent).ok()?;
-        loss.by_hyper.shape = self
-            .family
-            .gradient(hyper.shape, &self.labels, &loss.by_latent);
+        let mut loss = self.loss(&hyper, &warp)?;
+        loss.by_hyper.shape = self.family.gradient(hyper.shape, &self.labels, &loss.by_latent);
         let log_jacobian: f64 = self.labels.iter().map(|&y| warp.log_slope(y)).sum();
-        let (penalty, mut gradient) = self.prior.penalty(values);
-        gradient
-            .iter_mut()
-            .zip(loss.by_hyper.values_mut())
-            .for_each(|(sum, term)| *sum += *term);
+        let (penalty, mut gradient) = self.prior.penalty(&hyper);
+        gradient.iter_mut().zip(loss.by_hyper.values_mut()).for_each(|(sum, term)| *sum += *term);
         Some((loss.value - log_jacobian + penalty, gradient))
     }
 
     /// The priors' mean with the best of a few warps, between which the loss has ridges.
     fn start(&self) -> Option<Vec<f64>> {
-        let starts = self.family.starts().map(|shape| {
-            Hyper {
-                shape,
-                ..self.prior.mean.clone()
-            }
-            .to_vec()
-        });
-        let scored = starts
-            .into_iter()
-            .filter_map(|start| Some((self.evaluate(&start)?.0, start)));
-        let best = scored
-            .filter(|(loss, _)| loss.is_finite())
-            .min_by(|a, b| a.0.total_cmp(&b.0));
+        let starts =
+            self.family.starts().map(|shape| Hyper { shape, ..self.prior.mean.clone() }.to_vec());
+        let scored = starts.into_iter().filter_map(|start| Some((self.evaluate(&start)?.0, start)));
+        let best = scored.filter(|(loss, _)| loss.is_finite()).min_by(|a, b| a.0.total_cmp(&b.0));
         best.map(|(_, start)| start)
+    }
+
+    /// The lowest minimum found.
+    fn search(&self) -> Option<Minimum> {
+        let descend = |start| SEARCH.minimise(start, |at| self.evaluate(at));
+        let mut best = descend(self.start()?)?;
+        for _ in 0..RESTARTS {
+            let found = self.prior.mean.with(best.point.clone());
+            let residuals = self.loss(&found, &self.warp(&found))?.by_latent;
+            let start = screen::restart(&found, &self.prior.mean, &self.blocks, &residuals);
+            match start.and_then(|start| descend(start.to_vec())) {
+                Some(next) if next.value < best.value - 1.0 => best = next,
+                _ => break,
+            }
+        }
+        Some(best)
     }
 
     /// The model with these hyperparameters, its shared mean conditioned on the rows of `tasks`.
@@ -156,15 +141,11 @@ impl Objective {
         let captured = designs
             .map(|design| inducing_whitener.apply(model.shared_basis(design).1.values.as_ref()));
         let least = |captured: Mat<f64>| {
-            captured
-                .col_iter()
-                .map(|row| row.squared_norm_l2())
-                .fold(1.0, f64::min)
+            captured.col_iter().map(|row| row.squared_norm_l2()).fold(1.0, f64::min)
         };
         let least_captured = captured.map(least).fold(1.0, f64::min);
-        let Self {
-            encoder, inducing, ..
-        } = self;
+        let caution = Caution::new(tasks.len(), self.labels.len());
+        let Self { encoder, inducing, .. } = self;
         Ok(HierarchicalGp {
             encoder,
             warp,
@@ -172,6 +153,7 @@ impl Objective {
             inducing,
             inducing_whitener,
             least_captured,
+            caution,
             weights,
             weights_whitener,
         })
@@ -179,11 +161,7 @@ impl Objective {
 }
 
 fn latent_values(block: &Block, warp: &Warp) -> Vec<f64> {
-    block
-        .labels
-        .iter()
-        .map(|&label| warp.forward(label))
-        .collect()
+    block.labels.iter().map(|&label| warp.forward(label)).collect()
 }
 
 impl HierarchicalGp {
@@ -200,9 +178,7 @@ impl HierarchicalGp {
         check_inputs(data.inputs(), features.len())?;
         let labels = data.labels();
         check_labels(labels)?;
-        let tasks = (0..labels.tasks())
-            .filter(|&task| !labels.rows_of(task).is_empty())
-            .count();
+        let tasks = (0..labels.tasks()).filter(|&task| !labels.rows_of(task).is_empty()).count();
         if tasks < 2 {
             return Err(GpError::TooFewTasks(tasks));
         }
@@ -211,10 +187,7 @@ impl HierarchicalGp {
         let searched = sample::choose_rows(data, per_task, SEARCH_ROWS, key.child("search"));
         let encoder = Encoder::fit(data.inputs(), features);
         let objective = Objective::new(data, encoder, &searched, key.child("inducing"));
-        let best = objective
-            .start()
-            .and_then(|start| SEARCH.minimise(start, |at| objective.evaluate(at)));
-        let best = best.ok_or(GpError::NotPositiveDefinite)?;
+        let best = objective.search().ok_or(GpError::NotPositiveDefinite)?;
         let info = FitInfo {
             search_rows: objective.labels.len(),
             loss: best.value / objective.labels.len() as f64,

@@ -1,15 +1,17 @@
-//! The hyperparameters, the covariances that they define, and their weak priors.
+//! The hyperparameters and the covariances that they define.
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use crate::features::{Design, Encoder};
+use crate::features::Design;
 use crate::kernel::{Gram, Matern32};
 use crate::linalg::add_product;
 use crate::warp::Shape;
 
 /// The least noise variance, as a share of the warped labels' variance.
 const MIN_NOISE: f64 = 1e-6;
+/// The share of a task's diagonal added to it, so that rounding cannot outweigh the noise.
+const ROUNDING: f64 = 1e-12;
 /// Added to the diagonal of the inducing points' correlation matrix.
 const JITTER: f64 = 1e-5;
 
@@ -23,37 +25,37 @@ pub struct Hyper {
     pub shared_kernel: Matern32,
     /// Log standard deviations of the independent parts of a task's offset and slopes.
     pub task_log_sds: Vec<f64>,
-    /// One factor that moves a task's offset and numeric slopes together.
+    /// One factor that moves a task's offset and numeric slopes together, in units of those
+    /// standard deviations.
     pub loadings: Vec<f64>,
     pub task_kernel: Matern32,
-}
-
-/// Independent normal priors on the hyperparameters.
-pub struct HyperPrior {
-    pub mean: Hyper,
-    sd: Hyper,
+    /// The typical value in each of [`Hyper::per_input`]. Only the prior uses them.
+    pub typical: [f64; 4],
 }
 
 impl Hyper {
     /// Every value, in one fixed order.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut f64> {
-        let Self {
-            shape,
-            shared_kernel,
-            task_kernel,
-            ..
-        } = self;
+        let Self { shape, shared_kernel, task_kernel, .. } = self;
         [&mut shape.shift, &mut shape.log_width, &mut self.log_noise]
             .into_iter()
-            .chain([
-                &mut shared_kernel.log_amplitude,
-                &mut task_kernel.log_amplitude,
-            ])
+            .chain([&mut shared_kernel.log_amplitude, &mut task_kernel.log_amplitude])
             .chain(&mut shared_kernel.log_rates)
             .chain(&mut task_kernel.log_rates)
             .chain(&mut self.shared_log_sds)
             .chain(&mut self.task_log_sds)
             .chain(&mut self.loadings)
+            .chain(&mut self.typical)
+    }
+
+    /// The four lists that say, on a logarithmic scale, how much each input matters.
+    pub fn per_input(&mut self) -> [&mut [f64]; 4] {
+        [
+            &mut self.shared_log_sds[1..],
+            &mut self.shared_kernel.log_rates,
+            &mut self.task_log_sds[1..],
+            &mut self.task_kernel.log_rates,
+        ]
     }
 
     pub fn to_vec(&self) -> Vec<f64> {
@@ -63,10 +65,7 @@ impl Hyper {
     /// The same structure, holding `values`.
     pub fn with(&self, values: impl IntoIterator<Item = f64>) -> Self {
         let mut hyper = self.clone();
-        hyper
-            .values_mut()
-            .zip(values)
-            .for_each(|(slot, value)| *slot = value);
+        hyper.values_mut().zip(values).for_each(|(slot, value)| *slot = value);
         hyper
     }
 
@@ -86,7 +85,7 @@ impl Hyper {
             let loading = self.loadings.get(j).unwrap_or(&0.0);
             for (i, x) in design.linear.col_as_slice(j).iter().enumerate() {
                 basis[(i, j)] = sd * x;
-                basis[(i, groups.len())] += loading * x;
+                basis[(i, groups.len())] += loading * sd * x;
             }
         }
         basis
@@ -97,16 +96,14 @@ impl Hyper {
         let mut covariance = gram.values.clone();
         add_product(covariance.as_mut(), 1.0, basis.as_ref(), basis.transpose());
         let noise = self.noise_variance();
-        (0..basis.nrows()).for_each(|i| covariance[(i, i)] += noise);
+        (0..basis.nrows())
+            .for_each(|i| covariance[(i, i)] += noise + ROUNDING * covariance[(i, i)]);
         covariance
     }
 
     /// The shared kernel at unit amplitude. Its sections at the inducing points are basis functions.
     pub fn shared_correlation(&self) -> Matern32 {
-        Matern32 {
-            log_amplitude: 0.0,
-            ..self.shared_kernel.clone()
-        }
+        Matern32 { log_amplitude: 0.0, ..self.shared_kernel.clone() }
     }
 
     /// The prior precision of the shared weights: diagonal for the linear ones, then
@@ -118,9 +115,7 @@ impl Hyper {
             precision[(j, j)] = (-2.0 * self.shared_log_sds[group]).exp();
         }
         let scale = faer::Scale(1.0 / self.shared_kernel.variance());
-        precision
-            .get_mut(linear.., linear..)
-            .copy_from(scale * jittered(inducing));
+        precision.get_mut(linear.., linear..).copy_from(scale * jittered(inducing));
         precision
     }
 }
@@ -130,56 +125,4 @@ pub fn jittered(correlation: &Gram) -> Mat<f64> {
     let mut matrix = correlation.values.clone();
     (0..matrix.nrows()).for_each(|i| matrix[(i, i)] += JITTER);
     matrix
-}
-
-impl HyperPrior {
-    /// Priors for labels of unit variance. The more inputs there are, the less each is expected to
-    /// matter, so that the variance which they explain together stays the same.
-    pub fn new(encoder: &Encoder) -> Self {
-        let slopes = encoder.groups.last().copied().unwrap_or(0);
-        let share = 1.0 / (slopes.max(1) as f64).sqrt();
-        let per_column =
-            |constant: f64, slope: f64, count: usize| [vec![constant], vec![slope; count]].concat();
-        let kernel = |log_amplitude, log_rate| Matern32 {
-            log_amplitude,
-            log_rates: vec![log_rate; encoder.kernel_inputs()],
-            numeric: encoder.numbers(),
-        };
-        let mean = Hyper {
-            shape: Shape {
-                shift: 0.0,
-                log_width: 2.0,
-            },
-            log_noise: -1.0,
-            shared_log_sds: per_column(0.0, (0.4 * share).ln(), slopes),
-            shared_kernel: kernel(-1.2, (0.5 * share).ln()),
-            task_log_sds: per_column(-1.0, (0.15 * share).ln(), slopes),
-            loadings: per_column(0.3, 0.0, encoder.numbers()),
-            task_kernel: kernel(-1.5, (0.5 * share).ln()),
-        };
-        let sd = Hyper {
-            shape: Shape {
-                shift: 4.0,
-                log_width: 2.0,
-            },
-            log_noise: 1.5,
-            shared_log_sds: per_column(0.5, 1.5, slopes),
-            shared_kernel: kernel(1.5, 1.5),
-            task_log_sds: per_column(1.0, 1.5, slopes),
-            loadings: per_column(0.5, 0.3 * share, encoder.numbers()),
-            task_kernel: kernel(1.5, 1.5),
-        };
-        Self { mean, sd }
-    }
-
-    /// Minus the log prior density, up to a constant, and its gradient.
-    pub fn penalty(&self, values: &[f64]) -> (f64, Vec<f64>) {
-        let normals = self.mean.to_vec().into_iter().zip(self.sd.to_vec());
-        let terms = values.iter().zip(normals).map(|(value, (mean, sd))| {
-            let score = (value - mean) / sd;
-            (0.5 * score * score, score / sd)
-        });
-        let (penalties, gradient): (Vec<f64>, Vec<f64>) = terms.unzip();
-        (penalties.iter().sum(), gradient)
-    }
 }

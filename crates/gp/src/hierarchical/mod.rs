@@ -4,7 +4,9 @@ mod adapt;
 mod evidence;
 mod fit;
 mod hyper;
+mod prior;
 mod sample;
+mod screen;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +17,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use self::fit::FitInfo;
-use self::{adapt::Posterior, evidence::Model, hyper::Hyper};
+use self::{adapt::Posterior, evidence::Model, hyper::Hyper, prior::Caution};
 use crate::features::Encoder;
 use crate::linalg::{Whitener, stored};
 use crate::warp::Warp;
@@ -39,6 +41,7 @@ pub struct HierarchicalGp {
     encoder: Encoder,
     warp: Warp,
     hyper: Hyper,
+    caution: Caution,
     #[serde(with = "stored")]
     inducing: Mat<f64>,
     /// Of the inducing points' correlation matrix.
@@ -58,11 +61,7 @@ pub struct Adapted(Vec<Posterior>);
 
 impl HierarchicalGp {
     fn model(&self) -> Model<'_> {
-        Model {
-            hyper: &self.hyper,
-            groups: &self.encoder.groups,
-            inducing: &self.inducing,
-        }
+        Model { hyper: &self.hyper, groups: &self.encoder.groups, inducing: &self.inducing }
     }
 }
 
@@ -99,9 +98,8 @@ impl FewShot for HierarchicalGp {
         let rows: Vec<_> = tasks
             .flat_map(|(task, posterior)| queries.rows_of(task).map(move |row| (posterior, row)))
             .collect();
-        let normals = rows
-            .into_par_iter()
-            .map(|(posterior, row)| self.latent(posterior, queries, row));
+        let normals =
+            rows.into_par_iter().map(|(posterior, row)| self.latent(posterior, queries, row));
         let (means, latent_sd): (Vec<f64>, Vec<f64>) = normals.unzip();
         Ok(WarpedNormals {
             warp: self.warp.clone(),
@@ -122,16 +120,8 @@ fn check_labels(labels: &Ragged) -> Result<(), GpError> {
 }
 
 fn refuse(array: &Ragged, is_bad: impl Fn(f64) -> bool) -> Result<(), GpError> {
-    match array
-        .values()
-        .iter()
-        .enumerate()
-        .find(|&(_, &value)| is_bad(value))
-    {
-        Some((index, &value)) => Err(GpError::OutOfRange {
-            row: index / array.width(),
-            value,
-        }),
+    match array.values().iter().enumerate().find(|&(_, &value)| is_bad(value)) {
+        Some((index, &value)) => Err(GpError::OutOfRange { row: index / array.width(), value }),
         None => Ok(()),
     }
 }

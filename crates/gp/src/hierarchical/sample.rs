@@ -16,9 +16,8 @@ const BLOCK_ROWS: usize = 128;
 /// Random rows of random tasks: at most `per_task` of each, until there are `total`.
 pub fn choose_rows(data: &Labelled, per_task: usize, total: usize, key: Key) -> Vec<Vec<usize>> {
     let mut rng = key.rng();
-    let mut tasks: Vec<_> = (0..data.labels().tasks())
-        .map(|task| data.labels().rows_of(task))
-        .collect();
+    let mut tasks: Vec<_> =
+        (0..data.labels().tasks()).map(|task| data.labels().rows_of(task)).collect();
     tasks.retain(|rows| !rows.is_empty());
     tasks.shuffle(&mut rng);
     let (mut chosen, mut count) = (vec![], 0);
@@ -37,11 +36,7 @@ pub fn choose_rows(data: &Labelled, per_task: usize, total: usize, key: Key) -> 
 pub fn runs(tasks: &[Vec<usize>]) -> Vec<&[Vec<usize>]> {
     let mut rows = 0;
     let closes = |task: &Vec<usize>| {
-        rows = if rows + task.len() >= BLOCK_ROWS {
-            0
-        } else {
-            rows + task.len()
-        };
+        rows = if rows + task.len() >= BLOCK_ROWS { 0 } else { rows + task.len() };
         rows == 0
     };
     tasks.split_inclusive(closes).collect()
@@ -50,20 +45,13 @@ pub fn runs(tasks: &[Vec<usize>]) -> Vec<&[Vec<usize>]> {
 /// Encodes one run of tasks.
 pub fn block(data: &Labelled, encoder: &Encoder, run: &[Vec<usize>]) -> Block {
     Block {
-        tasks: run
-            .iter()
-            .map(|rows| encoder.encode(data.inputs(), rows))
-            .collect(),
-        labels: run
-            .iter()
-            .flatten()
-            .map(|&row| data.labels().values()[row])
-            .collect(),
+        tasks: run.iter().map(|rows| encoder.encode(data.inputs(), rows)).collect(),
+        labels: run.iter().flatten().map(|&row| data.labels().values()[row]).collect(),
     }
 }
 
 /// Up to `most` distinct rows of `points`, each drawn in proportion to its squared distance from
-/// those before it (k-means++ seeding; Arthur and Vassilvitskii 2007).
+/// those before it (k-means++ seeding).
 pub fn inducing_points(points: &Mat<f64>, metric: &Matern32, most: usize, key: Key) -> Mat<f64> {
     let mut rng = key.rng();
     let mut distances = vec![1e12; points.nrows()];
