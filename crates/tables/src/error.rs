@@ -29,6 +29,9 @@ pub enum TableError {
     /// A row belongs to no task.
     #[error("{0}: the cell is empty, but every row must name its task")]
     NoTask(Place),
+    /// The last task is a single row called `Total` or the like.
+    #[error("{0}: this looks like a row of totals; delete it, or rename the task if it is one")]
+    TotalRow(Place),
     /// There is too little to learn a prior from.
     #[error(
         "{file}: fitting needs at least 2 tasks in column `{task}` with a value in column \

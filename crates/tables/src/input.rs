@@ -7,8 +7,8 @@ use priorwise_data::{Column, cell};
 use priorwise_gp::{Feature, MAX_MAGNITUDE};
 use serde::{Deserialize, Serialize};
 
-use crate::TableError;
 use crate::tasks::Tasks;
+use crate::{Note, TableError};
 
 /// Text with more levels than this also gets a numeric input: each level's mean effect.
 const FEW_LEVELS: usize = 32;
@@ -92,17 +92,13 @@ impl Input {
         Ok(self.kinds().iter().map(encode).collect())
     }
 
-    /// The distinct levels in `column` that training did not have, in order of appearance.
-    pub fn unseen(&self, column: Column) -> Vec<String> {
-        let Some(levels) = &self.levels else {
-            return vec![];
-        };
+    /// The levels in `column` that training did not have, if any.
+    pub fn unseen(&self, column: Column) -> Option<Note> {
+        let known = self.levels.as_ref()?;
         let mut seen = HashSet::from([""]);
-        let unseen = column
-            .cells()
-            .map(level)
-            .filter(|&level| !levels.contains_key(&code(level)) && seen.insert(level));
-        unseen.map(String::from).collect()
+        let is_new = |&level: &_| !known.contains_key(&code(level)) && seen.insert(level);
+        let levels: Vec<_> = column.cells().map(level).filter(is_new).map(String::from).collect();
+        (!levels.is_empty()).then(|| Note::Unseen { column: self.name.clone(), levels })
     }
 }
 

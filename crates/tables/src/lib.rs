@@ -4,10 +4,12 @@ mod columns;
 mod error;
 mod input;
 mod model;
+mod note;
 pub mod output;
 mod tasks;
 
 pub use columns::{LeftOut, MAX_FEATURES, Roles};
 pub use error::TableError;
 pub use model::{FitReport, Prediction, Predictions, TableModel};
+pub use note::Note;
 pub use priorwise_data::Table;

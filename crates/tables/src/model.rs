@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Input, numbers};
+use crate::note::{Note, alike};
 use crate::tasks::Tasks;
 use crate::{LeftOut, Roles, TableError};
 
@@ -35,6 +36,8 @@ pub struct FitReport {
     pub features: Vec<(String, Option<usize>)>,
     /// Columns that did not become features, and why.
     pub left_out: Vec<(String, LeftOut)>,
+    /// What the user should check.
+    pub notes: Vec<Note>,
     /// The learner's diagnostics.
     pub info: FitInfo,
 }
@@ -63,8 +66,8 @@ pub struct Prediction {
 pub struct Predictions {
     /// One for each row without a target, in the table's order.
     pub rows: Vec<Prediction>,
-    /// Text features that have levels not seen in training, with those levels.
-    pub unseen: Vec<(String, Vec<String>)>,
+    /// What the user should check.
+    pub notes: Vec<Note>,
 }
 
 impl Prediction {
@@ -79,6 +82,7 @@ impl TableModel {
     pub fn fit(table: &Table, roles: &Roles, key: Key) -> Result<(Self, FitReport), TableError> {
         let (ids, target) = (table.column(&roles.task)?, table.column(&roles.target)?);
         let all = Tasks::group(ids)?;
+        all.refuse_total(ids)?;
         let selection = roles.select(table, &all)?;
         let targets = numbers(target)?;
         let mut training = all.filter(|row| !targets[row].is_nan());
@@ -94,7 +98,9 @@ impl TableModel {
         }
 
         let (mut inputs, mut columns) = (vec![], vec![]);
+        let mut notes = Vec::from_iter(alike(ids));
         for (column, is_numeric) in selection.features {
+            notes.extend((!is_numeric).then(|| alike(column)).flatten());
             let (input, encoded) = Input::fit(column, is_numeric, &training, &targets)?;
             inputs.push(input);
             columns.extend(encoded);
@@ -113,15 +119,11 @@ impl TableModel {
             skipped: table.rows() - rows,
             features: inputs.iter().map(describe).collect(),
             left_out: selection.left_out,
+            notes,
             info,
         };
         let non_negative = data.labels().values().iter().all(|&y| y >= 0.0);
         Ok((Self { task, target, inputs, non_negative, gp }, report))
-    }
-
-    /// The name of the column that it predicts.
-    pub fn target(&self) -> &str {
-        &self.target
     }
 
     /// Predicts each row that has no target, from the rows of its task that have one.
@@ -131,16 +133,16 @@ impl TableModel {
     pub fn predict(&self, table: &Table, key: Key) -> Result<Predictions, TableError> {
         let (ids, target) = (table.column(&self.task)?, table.column(&self.target)?);
         let targets = numbers(target)?;
-        let (mut columns, mut unseen) = (vec![], vec![]);
+        let (mut columns, mut notes) = (vec![], Vec::from_iter(alike(ids)));
         for input in &self.inputs {
             let column = table.column(&input.name)?;
             columns.extend(input.encode(column)?);
-            unseen.push((input.name.clone(), input.unseen(column)));
+            notes.extend(input.unseen(column));
         }
-        unseen.retain(|(_, levels)| !levels.is_empty());
 
         let mut tasks = Tasks::group(ids)?.rows;
         tasks.retain(|rows| rows.iter().any(|&row| targets[row].is_nan()));
+        notes.extend(tasks.is_empty().then(|| Note::NothingToPredict(self.target.clone())));
         let context_rows =
             |rows: &[usize]| rows.iter().filter(|&&row| !targets[row].is_nan()).count();
         if let Some(rows) = tasks.iter().find(|rows| context_rows(rows) > MAX_CONTEXT) {
@@ -159,7 +161,7 @@ impl TableModel {
         rows.sort_unstable_by_key(|prediction| prediction.row);
         match rows.iter().find(|row| row.summaries().iter().any(|value| !value.is_finite())) {
             Some(bad) => Err(TableError::NotFinite(target.place(bad.row))),
-            None => Ok(Predictions { rows, unseen }),
+            None => Ok(Predictions { rows, notes }),
         }
     }
 

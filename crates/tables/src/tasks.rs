@@ -31,6 +31,17 @@ impl Tasks {
         Ok(Self { rows })
     }
 
+    /// Refuses a spreadsheet's row of totals, which would pass for a task far from all others.
+    pub fn refuse_total(&self, ids: Column) -> Result<(), TableError> {
+        let is_total = |row| {
+            ["total", "totals", "grand total", "sum"].contains(&&*ids.cell(row).to_lowercase())
+        };
+        match self.rows.last().map(Vec::as_slice) {
+            Some(&[row]) if is_total(row) => Err(TableError::TotalRow(ids.place(row))),
+            _ => Ok(()),
+        }
+    }
+
     /// The same tasks, each with only the rows that `keep` accepts.
     pub fn filter(&self, keep: impl Fn(usize) -> bool) -> Self {
         let kept = |rows: &Vec<usize>| rows.iter().copied().filter(|&row| keep(row)).collect();

@@ -1,7 +1,7 @@
 //! Generated tables of awkward shapes and values, from text to predictions.
 
 use priorwise_core::{Key, Rng};
-use priorwise_tables::{LeftOut, Prediction, Roles, Table, TableModel, output};
+use priorwise_tables::{LeftOut, Note, Prediction, Roles, Table, TableModel, output};
 use rand::RngExt;
 use rand_distr::{Poisson, StandardNormal};
 
@@ -185,7 +185,22 @@ fn a_prediction_ignores_other_queries_and_other_tasks() {
     assert_eq!(alone[0].summaries(), crowded.rows[2].summaries());
     let places: Vec<_> = crowded.rows.iter().map(|row| (row.row, row.n_context)).collect();
     assert_eq!(places, [(2, 2), (4, 0), (5, 2)]);
-    assert_eq!(crowded.unseen, [("x".into(), ["other", "new", "newer"].map(String::from).into())]);
+    let levels = ["other", "new", "newer"].map(String::from).into();
+    assert_eq!(crowded.notes, [Note::Unseen { column: "x".into(), levels }]);
+}
+
+#[test]
+fn spellings_that_look_alike_are_pointed_out() {
+    let table = parse("task,x,y\nZo\u{eb},north,1\nZoe\u{308},south,2\nAl,North.,3\n");
+    let (_, report) = TableModel::fit(
+        &table,
+        &Roles { features: Some(vec!["x".into()]), ..Roles::new("task", "y") },
+        Key::new(0),
+    )
+    .unwrap();
+    let notes: Vec<_> = report.notes.iter().map(Note::to_string).collect();
+    assert!(notes[0].starts_with("t.csv, row 3, column `task`"), "{notes:?}");
+    assert!(notes[1].contains("`North.` looks like `north`"), "{notes:?}");
 }
 
 #[test]

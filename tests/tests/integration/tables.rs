@@ -130,6 +130,7 @@ fn a_bad_table_is_refused_with_its_file_row_and_column() {
         ),
         (with_row("s1,l,north,3"), "history.csv, row 122, column `week`: `l` is not a number"),
         (with_row("s1,1,north,1e300"), "history.csv, row 122, column `sales`: the value is beyond"),
+        (with_row("Total,,,2400"), "row 122, column `shop`: this looks like a row of totals"),
         (with_row(",1,north,3"), "history.csv, row 122, column `shop`: the cell is empty"),
     ] {
         assert_refused(desk.fit(&table, &[]), 1, expected);

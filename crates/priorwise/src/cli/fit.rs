@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use priorwise_core::{Arrays, Key};
 use priorwise_run::store::Format;
-use priorwise_tables::{FitReport, Roles, Table, TableError, TableModel};
+use priorwise_tables::{FitReport, Note, Roles, Table, TableError, TableModel};
 
 use super::{Common, usage};
 
@@ -72,8 +72,14 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
         TableError::MixedColumn(_) => anyhow::anyhow!("{error} with --categorical"),
         error => error.into(),
     })?;
+    print_notes(&report.notes);
     MODEL.save(&args.out, &model, &Arrays::new())?;
     Ok(describe(&report, &args.out, &mut io::stdout().lock())?)
+}
+
+/// Prints to standard error. If that is closed, the results still follow.
+pub fn print_notes(notes: &[Note]) {
+    let _ = notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"));
 }
 
 /// Fails before the fit, not after it, if the model would have nowhere to go.

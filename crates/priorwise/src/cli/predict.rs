@@ -1,13 +1,13 @@
 //! `priorwise predict`: prints predictions for a table's rows that have no target.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use priorwise_core::Key;
-use priorwise_tables::{Predictions, Table, TableModel, output};
+use priorwise_tables::{Table, TableModel, output};
 
 use super::Common;
-use super::fit::MODEL;
+use super::fit::{MODEL, print_notes};
 
 /// The arguments of `priorwise predict`.
 #[derive(clap::Args)]
@@ -24,8 +24,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     let (model, _) = MODEL.load::<TableModel>(&args.model)?;
     let table = Table::read(&args.table)?;
     let predictions = model.predict(&table, Key::new(common.seed.unwrap_or(0)))?;
-    // A closed standard error is no reason to withhold the results.
-    let _ = write_notes(&predictions, model.target(), &mut io::stderr());
+    print_notes(&predictions.notes);
 
     let mut writer = csv::Writer::from_writer(io::stdout().lock());
     let records = predictions.rows.iter().map(|row| output::record(&table, row));
@@ -36,18 +35,4 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
         })?;
     }
     Ok(writer.flush()?)
-}
-
-fn write_notes(predictions: &Predictions, target: &str, to: &mut impl Write) -> io::Result<()> {
-    if predictions.rows.is_empty() {
-        writeln!(to, "note: nothing to predict; leave `{target}` empty in the rows to predict")?;
-    }
-    for (column, levels) in &predictions.unseen {
-        let (count, first) = (levels.len(), &levels[0]);
-        writeln!(
-            to,
-            "note: column `{column}` has {count} level(s) not seen in training, such as `{first}`"
-        )?;
-    }
-    Ok(())
 }
