@@ -18,8 +18,8 @@ use crate::{
 /// An arm's mean, deviation and log count, and the log of the pulls left.
 const FEATURES: usize = 4;
 
-/// The value sees two arms: the leader and its strongest rival.
-const VALUE_FEATURES: usize = 2 * FEATURES;
+/// The value sees the leading arm, its strongest rival, and the promise of all rivals together.
+const VALUE_FEATURES: usize = 3 * FEATURES;
 
 /// Small differences between indices must decide the choice.
 const SHARPNESS: f32 = 20.0;
@@ -58,7 +58,7 @@ impl LearnedIndex {
     ) -> Result<Self, SetupError> {
         within("hidden", hidden, 1..=2048)?;
         let network = |inputs, name| {
-            Mlp::new(&[inputs, hidden, hidden, 1], Activation::Tanh, 0.01, key.child(name), device)
+            Mlp::new(&[inputs, hidden, hidden, 1], Activation::Relu, 0.01, key.child(name), device)
         };
         Ok(Self {
             index: network(FEATURES, "index"),
@@ -108,13 +108,13 @@ impl History for ArmStatistics {
     fn encode(&self, trial: usize, step: usize, _: &[f32], input: &mut [f32]) -> f32 {
         let arms = self.posteriors.of_trial(trial);
         let log_left = ((self.pulls - step) as f32).ln();
-        let (for_value, for_arms) = input.as_chunks_mut::<FEATURES>().0.split_at_mut(2);
+        let (for_value, for_arms) = input.as_chunks_mut::<FEATURES>().0.split_at_mut(3);
         for (input, &arm) in for_arms.iter_mut().zip(arms) {
             *input = features(arm, log_left);
         }
         let leader = best(arms, None, Posterior::mean);
         let rival = best(arms, Some(leader), |arm| arm.mean() + arm.deviation());
-        for_value.copy_from_slice(&[for_arms[leader], for_arms[rival]]);
+        for_value.copy_from_slice(&[for_arms[leader], for_arms[rival], promise(arms, leader)]);
         arms[leader].mean()
     }
 
@@ -131,6 +131,19 @@ fn features(arm: Posterior, log_left: f32) -> [f32; FEATURES] {
         arm.count().ln() / 3.0 - 1.0,
         log_left / 3.0 - 1.0,
     ]
+}
+
+/// The norm of the amounts by which the other arms would pass the leader, were each better than its
+/// mean by 1, 2, 3 and 4 deviations.
+fn promise(arms: &[Posterior], leader: usize) -> [f32; FEATURES] {
+    let mut squares = [0.0_f32; FEATURES];
+    for (_, arm) in arms.iter().enumerate().filter(|&(at, _)| at != leader) {
+        let (lead, deviation) = (arms[leader].mean() - arm.mean(), arm.deviation());
+        for (square, deviations) in squares.iter_mut().zip([1.0, 2.0, 3.0, 4.0]) {
+            *square += (deviations * deviation - lead).max(0.0).powi(2);
+        }
+    }
+    squares.map(f32::sqrt)
 }
 
 /// The arm of highest `score` other than `except`, or the only arm.

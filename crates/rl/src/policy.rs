@@ -25,7 +25,7 @@ pub trait Policy: Module + Sync {
     /// The history of `trials` trials that have not begun.
     fn history(&self, trials: usize) -> Self::History;
 
-    /// `[trials, time, inputs]` to `[trials, time, actions + 1]`: the logits, and then a correction
+    /// `[trials, time, inputs]` to `[trials, time, choices + 1]`: the logits, and then a correction
     /// to the guess of [`History::encode`]. A recurrent policy goes on from `memory` and updates it.
     fn forward(&self, inputs: Tensor<3>, memory: &mut Option<Tensor<2>>) -> Tensor<3>;
 }
@@ -35,6 +35,11 @@ pub trait History: Send {
     /// Fills one trial's `input`, which starts as zeros, for the step numbered `step`.
     /// Returns a first guess at the mean reward of the steps to come.
     fn encode(&self, trial: usize, step: usize, observation: &[f32], input: &mut [f32]) -> f32;
+
+    /// The action that the policy's logit numbered `choice` stands for.
+    fn action(&self, _trial: usize, choice: usize) -> usize {
+        choice
+    }
 
     /// Takes in one step.
     fn update(&mut self, taken: &Actions, steps: &Steps);
@@ -63,7 +68,7 @@ impl<P: Policy> Agent for PolicyAgent<P> {
 pub(crate) struct Decision<'a> {
     pub(crate) trial: usize,
     pub(crate) input: &'a [f32],
-    pub(crate) action: usize,
+    pub(crate) choice: usize,
     pub(crate) log_probability: f32,
     pub(crate) reward_guess: f32,
     pub(crate) correction: f32,
@@ -108,11 +113,11 @@ impl<'a, P: Policy> PolicyActor<'a, P> {
             Tensor::from_data(TensorData::new(inputs.clone(), [trials, 1, width]), &self.device);
         let outputs = read(self.policy.forward(tensor, &mut self.memory));
 
-        let actions = outputs.len() / trials - 1;
-        let mut odds = vec![0.0; actions];
+        let choices = outputs.len() / trials - 1;
+        let mut odds = vec![0.0; choices];
         let choose = |(trial, outputs): (usize, &[f32])| {
-            let (logits, correction) = (&outputs[..actions], outputs[actions]);
-            let (action, log_probability) = match self.greedy {
+            let (logits, correction) = (&outputs[..choices], outputs[choices]);
+            let (choice, log_probability) = match self.greedy {
                 true => (most_probable(logits), 0.0),
                 false => sample(logits, self.rngs[trial].random(), &mut odds),
             };
@@ -120,14 +125,14 @@ impl<'a, P: Policy> PolicyActor<'a, P> {
             record(Decision {
                 trial,
                 input,
-                action,
+                choice,
                 log_probability,
                 reward_guess: guesses[trial],
                 correction,
             });
-            action
+            self.history.action(trial, choice)
         };
-        Actions::Discrete(outputs.chunks_exact(actions + 1).enumerate().map(choose).collect())
+        Actions::Discrete(outputs.chunks_exact(choices + 1).enumerate().map(choose).collect())
     }
 }
 

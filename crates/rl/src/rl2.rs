@@ -24,11 +24,14 @@ pub struct Rl2Settings {
     /// Whether the last action is given twice, weighted by the reward and by its complement.
     /// Keeping each action's score is then a linear job.
     pub reward_by_action: bool,
+    /// Whether the policy has one more choice, "the last action again", and sees whether its last
+    /// action was a change. When to stay is then learned once, and not for every action.
+    pub repeat: bool,
 }
 
 impl Default for Rl2Settings {
     fn default() -> Self {
-        Self { hidden: 64, head: 64, reward_by_action: true }
+        Self { hidden: 64, head: 64, reward_by_action: true, repeat: false }
     }
 }
 
@@ -54,11 +57,12 @@ struct Layout {
     reward: usize,
     clock: usize,
     episode_end: Option<usize>,
+    changed: Option<usize>,
     width: usize,
 }
 
 impl Layout {
-    fn new(spec: &Spec, actions: usize, reward_by_action: bool) -> Self {
+    fn new(spec: &Spec, actions: usize, settings: Rl2Settings) -> Self {
         let mut width = match spec.observation {
             Space::Discrete(1) => 0,
             Space::Discrete(width) | Space::Continuous(width) => width,
@@ -67,11 +71,14 @@ impl Layout {
             width += count;
             width - count
         };
-        let (action, rewarded_action) = (take(actions), reward_by_action.then(|| take(actions)));
+        let (action, rewarded_action) =
+            (take(actions), settings.reward_by_action.then(|| take(actions)));
         let (reward, clock, episode_end) = (take(1), take(1), (spec.horizon > 1).then(|| take(1)));
+        let changed = settings.repeat.then(|| take(1));
         Self {
             spec: spec.clone(),
             actions,
+            changed,
             action,
             rewarded_action,
             reward,
@@ -90,17 +97,19 @@ impl Rl2 {
         key: Key,
         device: &Device,
     ) -> Result<Self, SetupError> {
-        let Rl2Settings { hidden, head, reward_by_action } = settings;
+        let Rl2Settings { hidden, head, repeat, .. } = settings;
         let Space::Discrete(actions @ 1..) = spec.action else {
             return Err(SetupError::Unsuitable { needs: "discrete actions", spec: spec.clone() });
         };
         within("hidden", hidden, 1..=2048)?;
         within("head", head, 0..=2048)?;
-        let layout = Layout::new(spec, actions, reward_by_action);
+        let layout = Layout::new(spec, actions, settings);
         let (gru, active_inputs) =
             (Gru { inputs: layout.width, hidden }, spec.observation.width() + 3);
-        let widths: Vec<usize> =
-            [hidden, head, actions + 1].into_iter().filter(|&width| width > 0).collect();
+        let widths: Vec<usize> = [hidden, head, actions + usize::from(repeat) + 1]
+            .into_iter()
+            .filter(|&width| width > 0)
+            .collect();
         Ok(Self {
             memory: Recurrent::new(
                 gru,
@@ -143,10 +152,18 @@ impl Policy for Rl2 {
     }
 }
 
-/// Each trial's last action and reward, and whether they ended an episode.
+#[derive(Clone, Copy)]
+struct LastStep {
+    action: usize,
+    changed: bool,
+    reward: f32,
+    ended: bool,
+}
+
+/// Each trial's last step, which is all that the network is told.
 pub struct LastSteps {
     layout: Layout,
-    last: Vec<Option<(usize, f32, bool)>>,
+    last: Vec<Option<LastStep>>,
 }
 
 impl History for LastSteps {
@@ -158,23 +175,37 @@ impl History for LastSteps {
             Space::Continuous(width) => input[..width].copy_from_slice(observation),
         }
         input[layout.clock] = step as f32 / layout.spec.trial_steps() as f32;
-        if let Some((action, reward, ended)) = self.last[trial] {
+        if let Some(LastStep { action, changed, reward, ended }) = self.last[trial] {
             input[layout.reward] = reward;
             input[layout.action + action] = 1.0;
             if let Some(rewarded) = layout.rewarded_action {
                 (input[rewarded + action], input[layout.action + action]) = (reward, 1.0 - reward);
             }
-            if let Some(episode_end) = layout.episode_end {
-                input[episode_end] = ended.into();
+            for (place, flag) in [(layout.episode_end, ended), (layout.changed, changed)] {
+                place.into_iter().for_each(|place| input[place] = flag.into());
             }
         }
         layout.spec.rewards.map_or(0.0, |[least, greatest]| least.midpoint(greatest))
     }
 
+    fn action(&self, trial: usize, choice: usize) -> usize {
+        if choice < self.layout.actions {
+            choice
+        } else {
+            self.last[trial].map_or(0, |last| last.action)
+        }
+    }
+
     fn update(&mut self, taken: &Actions, steps: &Steps) {
         for (trial, last) in self.last.iter_mut().enumerate() {
-            *last =
-                Some((taken.get(trial).index(), steps.reward[trial], steps.end[trial].is_some()));
+            let action = taken.get(trial).index();
+            let changed = last.is_none_or(|last| last.action != action);
+            *last = Some(LastStep {
+                action,
+                changed,
+                reward: steps.reward[trial],
+                ended: steps.end[trial].is_some(),
+            });
         }
     }
 }

@@ -57,7 +57,11 @@ const WORKLOADS: &[Workload] = &[Workload {
 /// Rollouts and then PPO. The input is the last arm, its reward and the clock; the head is linear.
 fn rl2(sizes: &Sizes, seed: u64) -> anyhow::Result<(Recipe, usize)> {
     let mut recipe = Recipe::new("bandit", "rl2", seed)?;
-    recipe.set("head", 0)?.set("reward_by_action", false)?.set("steps", 1e15)?;
+    recipe
+        .set("head", 0)?
+        .set("reward_by_action", false)?
+        .set("repeat", false)?
+        .set("steps", 1e15)?;
     recipe.set("learning_rate", 2e-3)?.set("entropy_weight", 0.01)?.set("value_lambda", 0.3)?;
     for &(name, value) in sizes {
         recipe.set(name, value)?;

@@ -1,6 +1,6 @@
 //! Single-threaded matrix products over slices. Kernels do their own threading.
 
-use std::{hint::black_box, time::Instant};
+use std::{hint::black_box, ops::Range, time::Instant};
 
 use super::{Buffer, Real};
 
@@ -47,38 +47,53 @@ impl<'a, T: Real> Matrix<'a, T> {
         (0..self.rows).map(move |row| &self.values[row * self.row_stride..][..self.columns])
     }
 
-    /// A row-major copy.
-    pub(crate) fn packed(self) -> Buffer {
-        const TILE: usize = 8;
-        let mut buffer = Buffer::new::<T>(self.rows * self.columns);
-        for first in (0..self.columns).step_by(TILE) {
-            let columns = first..self.columns.min(first + TILE);
-            for (row, packed) in buffer.values_mut::<T>().chunks_exact_mut(self.columns).enumerate()
-            {
-                for (column, value) in columns.clone().zip(&mut packed[columns.clone()]) {
-                    *value = self.values[row * self.row_stride + column * self.column_stride];
+    pub(super) fn shape(self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
+    /// The given rows, of which there must be some.
+    pub(super) fn part(self, rows: Range<usize>) -> Self {
+        assert!(rows.start < rows.end && rows.end <= self.rows);
+        Self { values: &self.values[rows.start * self.row_stride..], rows: rows.len(), ..self }
+    }
+
+    /// Copies the view to `out`, row-major.
+    pub(super) fn copy_to(self, out: &mut [T]) {
+        for (row, out) in out.chunks_exact_mut(self.columns).enumerate() {
+            let values = &self.values[row * self.row_stride..];
+            match self.column_stride {
+                1 => out.copy_from_slice(&values[..self.columns]),
+                stride => {
+                    out.iter_mut().enumerate().for_each(|(at, out)| *out = values[at * stride])
                 }
             }
         }
-        buffer
     }
 }
 
 /// `out = left · right`, row-major.
 pub(crate) fn set_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>) {
-    product(out, left, right, false);
+    product(out, right.columns, left, right, false);
 }
 
 /// `out += left · right`, row-major.
 pub(crate) fn add_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>) {
-    product(out, left, right, true);
+    product(out, right.columns, left, right, true);
 }
 
+/// The rows of `out` start `out_stride` apart.
 #[allow(unsafe_code)]
-fn product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>, accumulate: bool) {
-    assert!(left.columns == right.rows && out.len() == left.rows * right.columns);
-    // SAFETY: `Matrix::strided` checked that both views lie inside their slices, and the assertion
-    // checks `out`, which as a unique borrow overlaps neither. `Real` is `f32` or `f64`, and gemm
+pub(super) fn product<T: Real>(
+    out: &mut [T],
+    out_stride: usize,
+    left: Matrix<'_, T>,
+    right: Matrix<'_, T>,
+    accumulate: bool,
+) {
+    assert!(left.columns == right.rows && right.columns <= out_stride);
+    assert!(left.rows > 0 && (left.rows - 1) * out_stride + right.columns <= out.len());
+    // SAFETY: the constructors of `Matrix` keep both views inside their slices, and the assertions
+    // check `out`, which as a unique borrow overlaps neither. `Real` is `f32` or `f64`, and gemm
     // supports both.
     unsafe {
         gemm::gemm(
@@ -87,7 +102,7 @@ fn product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>, ac
             left.columns,
             out.as_mut_ptr(),
             1,
-            right.columns as isize,
+            out_stride as isize,
             accumulate,
             left.values.as_ptr(),
             left.column_stride as isize,

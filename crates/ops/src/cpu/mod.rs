@@ -6,6 +6,7 @@ mod buffer;
 mod matrix;
 #[cfg(feature = "ndarray")]
 pub(crate) mod ndarray;
+mod panels;
 mod real;
 
 pub(crate) use affine::{Affine, add_affine_gradient};
@@ -14,19 +15,26 @@ pub(crate) use bridge::{Kernel, Pass, run, serves};
 pub(crate) use buffer::Buffer;
 pub use matrix::matrix_product_peak;
 pub(crate) use matrix::{Matrix, add_product, set_product};
+pub(crate) use panels::Panels;
 pub(crate) use real::Real;
 
 /// Compiles `$body` once for each instruction set and picks the widest at run time.
 /// Only code that is inlined into the body benefits, hence the `#[inline(always)]` on its callees.
 macro_rules! vectorised {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        $crate::cpu::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 pub(crate) use vectorised;
+
+/// The `FnOnce` bound matters: any other kind of closure is called through a shim that is not inlined.
+#[inline(always)]
+pub(crate) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
+}
 
 /// `sum += values`.
 #[inline(always)]

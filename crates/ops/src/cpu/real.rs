@@ -15,11 +15,8 @@ pub(crate) trait Real: num_traits::Float + AddAssign + Element + bytemuck::Pod {
     /// `exp` of a number that is at most zero, in a form that vectorises.
     fn fast_exp(self) -> Self;
 
-    #[inline(always)]
-    fn sigmoid(self) -> Self {
-        let half = Self::of(0.5);
-        (half * self).fast_tanh().mul_add(half, half)
-    }
+    /// The logistic function, in a form that vectorises.
+    fn sigmoid(self) -> Self;
 }
 
 impl Real for f64 {
@@ -40,6 +37,10 @@ impl Real for f64 {
     fn fast_exp(self) -> Self {
         self.exp()
     }
+
+    fn sigmoid(self) -> Self {
+        1.0 / (1.0 + (-self).exp())
+    }
 }
 
 impl Real for f32 {
@@ -53,21 +54,17 @@ impl Real for f32 {
         self.into()
     }
 
-    /// A rational minimax approximation of degree 13 over 6, with the coefficients that Eigen uses.
     #[inline(always)]
     fn fast_tanh(self) -> Self {
-        const ODD: [f32; 7] = [
-            -2.760_768_4e-16,
-            2.000_188e-13,
-            -8.604_672e-11,
-            5.122_297_3e-8,
-            1.485_722_35e-5,
-            6.372_619_5e-4,
-            4.893_524_6e-3,
-        ];
-        const EVEN: [f32; 4] = [1.198_258_4e-6, 1.185_347_1e-4, 2.268_434_7e-3, 4.893_525e-3];
-        let x = self.clamp(-7.905_311, 7.905_311);
-        x * polynomial(ODD, x * x) / polynomial(EVEN, x * x)
+        let (x, ratio) = tanh_ratio(self, 1.0);
+        x * ratio
+    }
+
+    /// σ(x) = ½ + ½·tanh(x/2).
+    #[inline(always)]
+    fn sigmoid(self) -> Self {
+        let (x, ratio) = tanh_ratio(self, 0.5);
+        x.mul_add(ratio, 0.5)
     }
 
     /// 2ⁿ·exp(r) with |r| ≤ ln 2/2, and a Taylor series for exp(r).
@@ -82,6 +79,28 @@ impl Real for f32 {
         let rest = (ROUNDER - rounded).mul_add(std::f32::consts::LN_2, x);
         polynomial(SERIES, rest) * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
     }
+}
+
+/// `x`, held within the range where tanh(s·x) still moves, and s·tanh(s·x)/x for the `scale` s.
+///
+/// tanh(u)/u is a minimax ratio of two quartics in u² on |u| ≤ 8, with a relative error of 7·10⁻⁹.
+/// The scale folds into the coefficients at compile time.
+#[inline(always)]
+fn tanh_ratio(x: f32, scale: f32) -> (f32, f32) {
+    const ABOVE: [f32; 5] = [1.529_244_8e-8, 2.193_911_5e-5, 3.574_313e-3, 0.134_467_94, 1.0];
+    const BELOW: [f32; 5] = [8.547_689e-7, 3.415_717_8e-4, 2.617_480_2e-2, 0.467_801_24, 1.0];
+    let square = scale * scale;
+    let scaled = |[a, b, c, d, e]: [f32; 5], by: f32| {
+        [
+            a * (by * square.powi(4)),
+            b * (by * square.powi(3)),
+            c * (by * square.powi(2)),
+            d * (by * square),
+            e * by,
+        ]
+    };
+    let x = x.clamp(-8.0 / scale, 8.0 / scale);
+    (x, polynomial(scaled(ABOVE, square), x * x) / polynomial(scaled(BELOW, 1.0), x * x))
 }
 
 /// Horner's rule, highest power first.
@@ -103,6 +122,7 @@ mod tests {
         for x in (-200_000..=200_000).map(|step| step as f32 * 1e-4) {
             let exact = f64::from(x);
             assert!((f64::from(x.fast_tanh()) - exact.tanh()).abs() < 5e-7, "tanh {x}");
+            assert!((f64::from(x.sigmoid()) - exact.sigmoid()).abs() < 5e-7, "sigmoid {x}");
             assert!(
                 x > 0.0 || (f64::from(x.fast_exp()) / exact.exp() - 1.0).abs() < 5e-7,
                 "exp {x}"

@@ -5,24 +5,22 @@ use crate::cpu::Real;
 /// What the backward pass needs of each unit: r, z, n and nₕ.
 pub(super) const SAVED_PER_UNIT: usize = 4;
 
+// The parts have lengths that the compiler can see, so that the loops keep no bounds checks.
 #[inline(always)]
-fn parts<T, const N: usize>(values: &[T], width: usize) -> [&[T]; N] {
-    std::array::from_fn(|part| &values[part * width..][..width])
+fn thirds<T>(values: &[T], width: usize) -> [&[T]; 3] {
+    [&values[..width], &values[width..][..width], &values[2 * width..][..width]]
 }
 
 #[inline(always)]
-fn parts_mut<T, const N: usize>(values: &mut [T], width: usize) -> [&mut [T]; N] {
-    let mut rest = values;
-    std::array::from_fn(|_| {
-        let (part, later) = std::mem::take(&mut rest).split_at_mut(width);
-        rest = later;
-        part
-    })
+fn thirds_mut<T>(values: &mut [T], width: usize) -> [&mut [T]; 3] {
+    let (first, rest) = values.split_at_mut(width);
+    let (second, rest) = rest.split_at_mut(width);
+    [first, second, &mut rest[..width]]
 }
 
 /// Advances `state`, given x·Wₓ + bₓ, h·Wₕ and bₕ, and fills `saved`.
 ///
-/// Two short loops overlap better in the processor than one with a long chain of dependencies.
+/// Short loops overlap better in the processor than one with a long chain of dependencies.
 #[inline(always)]
 pub(super) fn forward<T: Real>(
     state: &mut [T],
@@ -37,14 +35,19 @@ pub(super) fn forward<T: Real>(
     {
         *gate = (input + recurrent + bias).sigmoid();
     }
-    let [reset, update, new, new_h] = parts_mut(saved, width);
-    let ([_, _, input], [_, _, recurrent], [_, _, bias]) =
-        (parts(from_input, width), parts(from_state, width), parts(bias, width));
-    for unit in 0..width {
-        let from_state = recurrent[unit] + bias[unit];
-        let candidate = reset[unit].mul_add(from_state, input[unit]).fast_tanh();
-        (new_h[unit], new[unit]) = (from_state, candidate);
-        state[unit] = update[unit].mul_add(state[unit] - candidate, candidate);
+    let (gates, new_h) = saved.split_at_mut(3 * width);
+    let [reset, update, new] = thirds_mut(gates, width);
+    let sources =
+        from_state[2 * width..].iter().zip(&bias[2 * width..]).zip(&from_input[2 * width..]);
+    for (((new, new_h), reset), ((&recurrent, &bias), &input)) in
+        new.iter_mut().zip(new_h).zip(&*reset).zip(sources)
+    {
+        *new_h = recurrent + bias;
+        *new = reset.mul_add(recurrent + bias, input);
+    }
+    for ((state, new), update) in state.iter_mut().zip(new).zip(&*update) {
+        *new = new.fast_tanh();
+        *state = update.mul_add(*state - *new, *new);
     }
 }
 
@@ -59,9 +62,10 @@ pub(super) fn backward<T: Real>(
     before: &[T],
 ) {
     let width = slope.len();
-    let ([reset, update, new, new_h], before) = (parts(saved, width), &before[..width]);
-    let [reset_x_slope, update_x_slope, new_x_slope] = parts_mut(input_slope, width);
-    let [reset_h_slope, update_h_slope, new_h_slope] = parts_mut(state_slope, width);
+    let [reset, update, new] = thirds(saved, width);
+    let (new_h, before) = (&saved[3 * width..][..width], &before[..width]);
+    let [reset_x_slope, update_x_slope, new_x_slope] = thirds_mut(input_slope, width);
+    let [reset_h_slope, update_h_slope, new_h_slope] = thirds_mut(state_slope, width);
     let one = T::one();
     for unit in 0..width {
         let (r, z, n) = (reset[unit], update[unit], new[unit]);

@@ -7,8 +7,8 @@ use super::{
     cell::{self, SAVED_PER_UNIT},
 };
 use crate::cpu::{
-    Affine, Buffer, Kernel, Matrix, Pass, Real, add, add_affine_gradient, add_product,
-    chunks_or_empty, set_product, sum_in_order, vectorised,
+    Affine, Buffer, Kernel, Matrix, Panels, Pass, Real, add, add_affine_gradient, chunks_or_empty,
+    set_product, sum_in_order, vectorised,
 };
 
 /// Sequences in a block. It is fixed, so that the bits do not depend on the threads.
@@ -40,6 +40,12 @@ struct Block<'a, T> {
 }
 
 impl Sequence {
+    /// The weights of the input's projection and of the state's.
+    fn affine<'a, T: Real>(&self, weights: &'a [T]) -> [Affine<'a, T>; 2] {
+        let parts = weights.split_at(self.gru.projections()[0].parameters());
+        [parts.0, parts.1].map(|weights| Affine::new(weights, 3 * self.gru.hidden))
+    }
+
     fn block<'a, T: Real>(
         &self,
         [weights, inputs, start, mask]: [&'a [T]; 4],
@@ -50,12 +56,10 @@ impl Sequence {
         let own = |all: &'a [T]| {
             &all[index * BLOCK * (all.len() / batch)..][..rows * (all.len() / batch)]
         };
-        let (from_input, from_state) = weights.split_at(gru.projections()[0].parameters());
-        let [from_input, from_state] =
-            [from_input, from_state].map(|weights| Affine::new(weights, 3 * gru.hidden));
+        let [from_input, from_state] = self.affine(weights);
         let (inputs, start, mask) = (own(inputs), own(start), own(mask));
         let sparse =
-            3 * vectorised!(inputs.iter().filter(|value| !value.is_zero()).count()) < inputs.len();
+            2 * vectorised!(inputs.iter().filter(|value| !value.is_zero()).count()) < inputs.len();
         Block { gru, rows, time, from_input, from_state, inputs, start, mask, sparse }
     }
 }
@@ -64,18 +68,20 @@ impl Kernel<4> for Sequence {
     fn forward<T: Real>(&self, inputs: [&[T]; 4], tracked: bool) -> (Vec<T>, Vec<Buffer>) {
         let per_sequence = self.time * self.gru.hidden;
         let mut states = vec![T::zero(); self.batch * per_sequence];
+        // A single step is over before a better layout would pay.
+        let panels = (self.time > 1).then(|| Panels::new(self.affine(inputs[0])[1].matrix));
         let blocks = states.par_chunks_mut(BLOCK * per_sequence).enumerate();
         let saved = blocks
-            .map(|(index, states)| self.block(inputs, index).forward(states, tracked))
+            .map(|(index, states)| {
+                self.block(inputs, index).forward(states, panels.as_ref(), tracked)
+            })
             .collect();
         (states, saved)
     }
 
     fn backward<T: Real>(&self, pass: Pass<'_, T, 4>) -> [Vec<T>; 4] {
         let (Gru { inputs, hidden }, blocks) = (self.gru, pass.saved.len());
-        // Every step multiplies by Wₕᵀ, so it pays to transpose once.
-        let transposed = self.block(pass.inputs, 0).from_state.matrix.transposed().packed();
-        let transposed = Matrix::new(transposed.values(), hidden);
+        let transposed = &Panels::new(self.affine(pass.inputs[0])[1].matrix.transposed());
         let (mut input_slopes, mut start_slopes) = (pass.zeros_for(1), pass.zeros_for(2));
         let work = (
             pass.saved,
@@ -105,7 +111,7 @@ impl<T: Real> Block<'_, T> {
 
     /// Fills `states`. If `tracked`, the result holds the state before every step and then every
     /// step's gates, both time-major.
-    fn forward(&self, states: &mut [T], tracked: bool) -> Buffer {
+    fn forward(&self, states: &mut [T], panels: Option<&Panels>, tracked: bool) -> Buffer {
         let (hidden, size) = (self.gru.hidden, self.rows * self.gru.hidden);
         let kept_steps = if tracked { self.time } else { 1 };
         let mut saved = Buffer::new::<T>((1 + SAVED_PER_UNIT) * kept_steps * size);
@@ -117,13 +123,18 @@ impl<T: Real> Block<'_, T> {
 
         for step in 0..self.time {
             let kept = step % kept_steps;
-            befores[kept * size..][..size].copy_from_slice(state);
+            if tracked {
+                befores[kept * size..][..size].copy_from_slice(state);
+            }
             if step == 0 && state.iter().all(T::is_zero) {
                 from_state.fill(T::zero());
+            } else if let Some(panels) = panels {
+                panels.multiply(from_state, Matrix::new(state, hidden), false, step);
             } else {
                 set_product(from_state, Matrix::new(state, hidden), self.from_state.matrix);
             }
-            self.from_input.apply(from_input, self.inputs_at(step), self.sparse);
+            let project = if self.sparse { Affine::apply_sparse } else { Affine::apply };
+            project(self.from_input, from_input, self.inputs_at(step));
             let gates =
                 gates[SAVED_PER_UNIT * kept * size..].chunks_exact_mut(SAVED_PER_UNIT * hidden);
             vectorised!(for (row, (state, gates)) in
@@ -150,7 +161,7 @@ impl<T: Real> Block<'_, T> {
         &self,
         saved: &[T],
         slopes: &[T],
-        transposed: Matrix<'_, T>,
+        transposed: &Panels,
         input_slopes: &mut [T],
         start_slope: &mut [T],
     ) -> Vec<T> {
@@ -189,13 +200,7 @@ impl<T: Real> Block<'_, T> {
                     );
                 }
             });
-            add_affine_gradient(
-                input_gradient,
-                self.inputs_at(step),
-                from_input,
-                3 * hidden,
-                self.sparse,
-            );
+            add_affine_gradient(input_gradient, self.inputs_at(step), from_input, self.sparse);
             if !input_slopes.is_empty() {
                 set_product(
                     step_slopes,
@@ -210,18 +215,12 @@ impl<T: Real> Block<'_, T> {
                 }
             }
             if step > 0 || !start_slope.is_empty() {
-                add_product(slope, Matrix::new(from_state, 3 * hidden), transposed);
+                transposed.multiply(slope, Matrix::new(from_state, 3 * hidden), true, step);
             }
             if step % gathered_steps == 0 {
                 let length = gathered_steps.min(self.time - step) * size;
                 let before = Matrix::new(&befores[step * size..][..length], hidden);
-                add_affine_gradient(
-                    state_gradient,
-                    before,
-                    &gathered[..3 * length],
-                    3 * hidden,
-                    false,
-                );
+                add_affine_gradient(state_gradient, before, &gathered[..3 * length], false);
             }
         }
         start_slope.copy_from_slice(&slope[..start_slope.len()]);

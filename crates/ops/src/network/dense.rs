@@ -115,7 +115,7 @@ impl Dense {
     }
 
     pub(super) fn forward<T: Real>(&self, weights: &[T], input: &[T], output: &mut [T]) {
-        Affine::new(weights, self.outputs).apply(output, Matrix::new(input, self.inputs), false);
+        Affine::new(weights, self.outputs).apply(output, Matrix::new(input, self.inputs));
         self.activation.apply_in_place(output);
     }
 
@@ -131,13 +131,7 @@ impl Dense {
     ) {
         self.activation.chain_in_place(slope, output);
         if !gradient.is_empty() {
-            add_affine_gradient(
-                gradient,
-                Matrix::new(input, self.inputs),
-                slope,
-                self.outputs,
-                false,
-            );
+            add_affine_gradient(gradient, Matrix::new(input, self.inputs), slope, false);
         }
         if !input_slope.is_empty() {
             set_product(
@@ -156,11 +150,8 @@ impl Dense {
         output: &[T],
         tangent: &mut [T],
     ) {
-        Affine::new(weights.tangent, self.outputs).apply(
-            tangent,
-            Matrix::new(input.value, self.inputs),
-            false,
-        );
+        Affine::new(weights.tangent, self.outputs)
+            .apply(tangent, Matrix::new(input.value, self.inputs));
         add_product(tangent, Matrix::new(input.tangent, self.inputs), self.matrix(weights.value));
         self.activation.chain_in_place(tangent, output);
     }

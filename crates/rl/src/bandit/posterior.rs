@@ -51,24 +51,13 @@ impl Posterior {
         (self.mean() * (1.0 - self.mean()) / (self.count() + 1.0)).sqrt()
     }
 
-    /// The most probable of `draws` draws: the one of highest density.
-    pub fn likeliest_draw(self, draws: usize, rng: &mut Rng) -> f32 {
-        let Self { alpha, beta } = self;
-        // A monotone density makes it the largest or the smallest draw, which has a closed form.
-        match (alpha == 1.0, beta == 1.0) {
-            (true, true) => rng.random(),
-            (false, true) => rng.random::<f32>().powf(1.0 / (alpha * draws as f32)),
-            (true, false) => 1.0 - rng.random::<f32>().powf(1.0 / (beta * draws as f32)),
-            (false, false) => {
-                let law = Beta::new(alpha, beta).expect("both counts are at least one");
-                if draws == 1 {
-                    return rng.sample(law);
-                }
-                let scored = |x: f32| ((alpha - 1.0) * x.ln() + (beta - 1.0) * (1.0 - x).ln(), x);
-                let all = (0..draws).map(|_| scored(rng.sample(law)));
-                all.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.mean(), |(_, x)| x)
-            }
-        }
+    /// One Beta draw with the mean and the variance of the average of `draws` posterior draws.
+    /// With `draws` of 1 it is a posterior draw.
+    pub fn sharpened_draw(self, draws: usize, rng: &mut Rng) -> f32 {
+        let scale = (draws as f32 * (self.count() + 1.0) - 1.0) / self.count();
+        rng.sample(
+            Beta::new(scale * self.alpha, scale * self.beta).expect("the counts are positive"),
+        )
     }
 }
 
@@ -107,17 +96,13 @@ mod tests {
     #[test]
     fn draws_have_the_right_moments() {
         let mut rng = Key::new(0).rng();
-        // The last three are order statistics: of six uniforms, and for Beta(2, 2) the draw
-        // nearer to one half, whose variance is 4∫x²(1 − 3x + 4x³)(1.5 − 6x²)dx over [0, ½].
         let cases = [
-            (1.0, 1.0, 4, 0.5, 1.0 / 12.0),
+            (1.0, 1.0, 1, 0.5, 1.0 / 12.0),
             (3.0, 5.0, 1, 0.375, 15.0 / 576.0),
-            (2.0, 1.0, 3, 6.0 / 7.0, 6.0 / 392.0),
-            (1.0, 3.0, 2, 1.0 / 7.0, 6.0 / 392.0),
-            (2.0, 2.0, 2, 0.5, 0.021875),
+            (2.0, 1.0, 4, 2.0 / 3.0, 1.0 / 72.0),
         ];
         for (alpha, beta, draws, mean, variance) in cases {
-            let draw = |_| f64::from(Posterior { alpha, beta }.likeliest_draw(draws, &mut rng));
+            let draw = |_| f64::from(Posterior { alpha, beta }.sharpened_draw(draws, &mut rng));
             let values: Vec<f64> = (0..100_000).map(draw).collect();
             let squares: Vec<f64> = values.iter().map(|x| (x - mean).powi(2)).collect();
             for (found, expected) in

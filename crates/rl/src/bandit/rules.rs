@@ -27,7 +27,7 @@ pub enum Rule {
     },
     /// The highest of one posterior draw for each arm.
     Thompson,
-    /// Thompson sampling that keeps, for each arm, the most probable of several draws.
+    /// Thompson sampling on the average of several draws: see [`Posterior::sharpened_draw`].
     OptimisticThompson {
         /// Draws for each arm.
         draws: usize,
@@ -102,7 +102,7 @@ impl RuleAgent {
                     arm.mean() + scale * (2.0 * log_total / arm.count()).sqrt()
                 })
             }
-            Index::Draw { draws } => highest(arms, any, |arm| arm.likeliest_draw(*draws, rng)),
+            Index::Draw { draws } => highest(arms, any, |arm| arm.sharpened_draw(*draws, rng)),
             Index::Gittins(table) => highest(arms, any, |arm| table.index(arm)),
             Index::GittinsFinite(table) => {
                 highest(arms, any, |arm| table.index(arm, self.spec.episodes - pulled))

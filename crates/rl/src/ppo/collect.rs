@@ -77,7 +77,7 @@ pub(super) fn collect<P: Policy>(
         let actions = actor.decide(trials.observations(), |decision| {
             let (record, guess) =
                 (&mut records[decision.trial], steps_left * decision.reward_guess);
-            let (action, log_probability) = (decision.action, decision.log_probability);
+            let (action, log_probability) = (decision.choice, decision.log_probability);
             record.inputs.extend_from_slice(decision.input);
             record.targets.push(PpoTarget {
                 action,

@@ -36,27 +36,28 @@ impl PpoSettings {
     /// Settings that suit [`Rl2`](crate::Rl2).
     pub const FOR_RL2: Self = Self {
         steps: 30_000_000,
-        trials: 256,
+        trials: 128,
         epochs: 1,
-        minibatches: 8,
-        learning_rate: 3e-3,
+        minibatches: 4,
+        learning_rate: 6e-3,
         discount: 0.99,
         advantage_lambda: 0.3,
         value_lambda: 0.9,
         clip: 0.2,
-        entropy_weight: 0.08,
+        entropy_weight: 0.1,
         value_weight: 0.02,
         max_gradient_norm: 0.5,
     };
 
     /// Settings that suit [`LearnedIndex`](crate::LearnedIndex).
     pub const FOR_LEARNED_INDEX: Self = Self {
-        steps: 5_000_000,
-        trials: 64,
-        minibatches: 4,
+        steps: 10_000_000,
+        trials: 32,
+        learning_rate: 1e-2,
         discount: 1.0,
-        advantage_lambda: 0.7,
+        advantage_lambda: 0.4,
         entropy_weight: 0.01,
+        value_weight: 0.002,
         ..Self::FOR_RL2
     };
 

@@ -5,7 +5,7 @@ use priorwise_classic::{Bandit, BanditSettings};
 use priorwise_core::Environment;
 use priorwise_rl::bandit::{Rule, RuleAgent};
 use priorwise_run::report::{Chart, Table};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Experiment, Row, Tier,
@@ -63,7 +63,7 @@ fn candidates(method: &str) -> Vec<Rule> {
             .into(),
         "thompson" => vec![Rule::Thompson],
         "optimistic-thompson" => {
-            [2, 4, 8, 16, 32].map(|draws| Rule::OptimisticThompson { draws }).into()
+            [2, 3, 5, 8, 16, 32, 128, 1024].map(|draws| Rule::OptimisticThompson { draws }).into()
         }
         "ucb1" => [0.02, 0.05, 0.1, 0.13, 0.16, 0.2, 0.25, 0.3, 0.4, 0.6, 1.0]
             .map(|scale| Rule::Ucb1 { scale })
@@ -76,11 +76,32 @@ fn candidates(method: &str) -> Vec<Rule> {
     }
 }
 
+/// What differs from the defaults of `priorwise train`. All was tuned on other seeds.
+fn changes(method: &str, BanditSettings { arms, pulls }: BanditSettings, tier: Tier) -> Value {
+    match (tier, method, pulls, arms) {
+        (Tier::Smoke, ..) => json!({"steps": 32 * pulls, "trials": 16, "minibatches": 2}),
+        (_, "learned-index", 10, _) => json!({"steps": 4e6, "trials": 256}),
+        (_, "learned-index", 100, _) => json!({}),
+        (_, "learned-index", _, 50) => json!({"steps": 12e6, "trials": 16}),
+        (_, "learned-index", ..) => json!({"steps": 30e6}),
+        (Tier::Quick, _, 10, _) => json!({"steps": 10e6, "trials": 512}),
+        (Tier::Quick, ..) => json!({"steps": 50e6}),
+        (_, _, 10, 50) => json!({"steps": 30e6, "trials": 512, "entropy_weight": 0.04}),
+        (_, _, 10, _) => json!({"steps": 20e6, "trials": 512}),
+        (_, _, 100, 50) => json!({"steps": 60e6, "repeat": true, "entropy_weight": 0.02}),
+        (_, _, 100, _) => json!({"steps": 100e6, "entropy_weight": 0.12}),
+        (_, _, _, 50) => {
+            json!({"steps": 100e6, "trials": 64, "repeat": true, "entropy_weight": 0.01})
+        }
+        _ => json!({"steps": 150e6, "trials": 64}),
+    }
+}
+
 fn recipe(method: &str, size: BanditSettings, tier: Tier, seed: u64) -> anyhow::Result<Recipe> {
     let mut recipe = Recipe::new("bandit", method, seed)?;
     recipe.set("arms", size.arms)?.set("pulls", size.pulls)?;
-    if tier == Tier::Smoke {
-        recipe.set("trials", 16)?.set("minibatches", 2)?.set("steps", 32 * size.pulls)?;
+    for (name, value) in changes(method, size, tier).as_object().into_iter().flatten() {
+        recipe.set(name, value.clone())?;
     }
     Ok(recipe)
 }
