@@ -5,7 +5,6 @@ use crate::cpu::Real;
 /// What the backward pass needs of each unit: r, z, n and nₕ.
 pub(super) const SAVED_PER_UNIT: usize = 4;
 
-// The parts have lengths that the compiler can see, so that the loops keep no bounds checks.
 #[inline(always)]
 fn thirds<T>(values: &[T], width: usize) -> [&[T]; 3] {
     [&values[..width], &values[width..][..width], &values[2 * width..][..width]]
@@ -20,7 +19,7 @@ fn thirds_mut<T>(values: &mut [T], width: usize) -> [&mut [T]; 3] {
 
 /// Advances `state`, given x·Wₓ + bₓ, h·Wₕ and bₕ, and fills `saved`.
 ///
-/// Short loops overlap better in the processor than one with a long chain of dependencies.
+/// The loops are kept short because one over many slices at once does not vectorise.
 #[inline(always)]
 pub(super) fn forward<T: Real>(
     state: &mut [T],
@@ -51,32 +50,33 @@ pub(super) fn forward<T: Real>(
     }
 }
 
-/// Turns `slope`, the gradient of h′, into the gradients of the two projections, and leaves in it
-/// the part of the gradient of h that bypasses the gates.
+/// Fills `gate_slopes` with the gradient of x·Wₓ + bₓ, from `slope`, that of h′. It leaves in
+/// `slope` the part of the gradient of h that bypasses the gates.
 #[inline(always)]
-pub(super) fn backward<T: Real>(
-    slope: &mut [T],
-    input_slope: &mut [T],
-    state_slope: &mut [T],
-    saved: &[T],
-    before: &[T],
-) {
-    let width = slope.len();
-    let [reset, update, new] = thirds(saved, width);
-    let (new_h, before) = (&saved[3 * width..][..width], &before[..width]);
-    let [reset_x_slope, update_x_slope, new_x_slope] = thirds_mut(input_slope, width);
-    let [reset_h_slope, update_h_slope, new_h_slope] = thirds_mut(state_slope, width);
-    let one = T::one();
-    for unit in 0..width {
-        let (r, z, n) = (reset[unit], update[unit], new[unit]);
-        let written = slope[unit] * (one - z);
-        let new_slope = written * (one - n * n);
-        let update_slope = written * z * (before[unit] - n);
-        let reset_slope = new_slope * r * (one - r) * new_h[unit];
-        (reset_x_slope[unit], update_x_slope[unit], new_x_slope[unit]) =
-            (reset_slope, update_slope, new_slope);
-        (reset_h_slope[unit], update_h_slope[unit], new_h_slope[unit]) =
-            (reset_slope, update_slope, new_slope * r);
-        slope[unit] = slope[unit] * z;
+pub(super) fn backward<T: Real>(slope: &mut [T], gate_slopes: &mut [T], saved: &[T], before: &[T]) {
+    let (width, one) = (slope.len(), T::one());
+    let ([reset, update, new], new_h) = (thirds(saved, width), &saved[3 * width..]);
+    let [reset_slope, update_slope, new_slope] = thirds_mut(gate_slopes, width);
+    let units = update.iter().zip(new).zip(before);
+    for (((slope, update_slope), new_slope), ((&z, &n), &h)) in
+        slope.iter_mut().zip(update_slope).zip(&mut *new_slope).zip(units)
+    {
+        let written = *slope * (one - z);
+        (*slope, *update_slope, *new_slope) =
+            (*slope * z, written * z * (h - n), written * (one - n * n));
+    }
+    for ((reset_slope, &new_slope), (&r, &new_h)) in
+        reset_slope.iter_mut().zip(&*new_slope).zip(reset.iter().zip(new_h))
+    {
+        *reset_slope = new_slope * r * (one - r) * new_h;
+    }
+}
+
+/// Turns the gradient of x·Wₓ + bₓ into that of h·Wₕ + bₕ, whose n part passes through r.
+#[inline(always)]
+pub(super) fn through_reset<T: Real>(gate_slopes: &mut [T], saved: &[T]) {
+    let width = gate_slopes.len() / 3;
+    for (new_slope, &r) in gate_slopes[2 * width..].iter_mut().zip(saved) {
+        *new_slope = *new_slope * r;
     }
 }

@@ -104,6 +104,10 @@ impl Kernel<4> for Sequence {
 }
 
 impl<T: Real> Block<'_, T> {
+    fn starts_at_zero(&self) -> bool {
+        self.start.iter().all(T::is_zero)
+    }
+
     fn inputs_at(&self, step: usize) -> Matrix<'_, T> {
         let width = self.gru.inputs;
         Matrix::strided(&self.inputs[step * width..], self.rows, width, self.time * width)
@@ -126,7 +130,7 @@ impl<T: Real> Block<'_, T> {
             if tracked {
                 befores[kept * size..][..size].copy_from_slice(state);
             }
-            if step == 0 && state.iter().all(T::is_zero) {
+            if step == 0 && self.starts_at_zero() {
                 from_state.fill(T::zero());
             } else if let Some(panels) = panels {
                 panels.multiply(from_state, Matrix::new(state, hidden), false, step);
@@ -171,40 +175,35 @@ impl<T: Real> Block<'_, T> {
         let (input_gradient, state_gradient) =
             gradient.split_at_mut(self.gru.projections()[0].parameters());
         let gathered_steps = (GATHERED_ROWS / self.rows).min(self.time);
-        let mut scratch = Buffer::new::<T>((4 + 3 * gathered_steps) * size + self.rows * inputs);
+        let mut scratch = Buffer::new::<T>((1 + 3 * gathered_steps) * size + self.rows * inputs);
         let (slope, rest) = scratch.values_mut().split_at_mut(size);
-        let (from_input, rest) = rest.split_at_mut(3 * size);
         let (gathered, step_slopes) = rest.split_at_mut(3 * gathered_steps * size);
         slope.fill(T::zero());
 
         for step in (0..self.time).rev() {
-            let from_state = &mut gathered[3 * (step % gathered_steps) * size..][..3 * size];
-            let projections = from_input
-                .chunks_exact_mut(3 * hidden)
-                .zip(from_state.chunks_exact_mut(3 * hidden));
-            vectorised!(for (row, (slope, (from_input, from_state))) in
-                slope.chunks_exact_mut(hidden).zip(projections).enumerate()
+            let gate_slopes = &mut gathered[3 * (step % gathered_steps) * size..][..3 * size];
+            let (befores, gates) =
+                (&befores[step * size..], &gates[SAVED_PER_UNIT * step * size..]);
+            let running = |row: usize| !self.mask[row * self.time + step].is_zero();
+            let gates_of = |row: usize| &gates[SAVED_PER_UNIT * row * hidden..];
+            vectorised!(for (row, gate_slopes) in
+                gate_slopes.chunks_exact_mut(3 * hidden).enumerate()
             {
-                let (at, kept) = (row * self.time + step, step * size + row * hidden);
-                add(slope, &slopes[at * hidden..]);
-                if self.mask[at].is_zero() {
-                    from_input.fill(T::zero());
-                    from_state.fill(T::zero());
-                } else {
-                    cell::backward(
-                        slope,
-                        from_input,
-                        from_state,
-                        &gates[SAVED_PER_UNIT * kept..],
-                        &befores[kept..],
-                    );
+                let slope = &mut slope[row * hidden..][..hidden];
+                add(slope, &slopes[(row * self.time + step) * hidden..]);
+                match running(row) {
+                    true => {
+                        cell::backward(slope, gate_slopes, gates_of(row), &befores[row * hidden..])
+                    }
+                    false => gate_slopes.fill(T::zero()),
                 }
             });
-            add_affine_gradient(input_gradient, self.inputs_at(step), from_input, self.sparse);
+
+            add_affine_gradient(input_gradient, self.inputs_at(step), gate_slopes, self.sparse);
             if !input_slopes.is_empty() {
                 set_product(
                     step_slopes,
-                    Matrix::new(from_input, 3 * hidden),
+                    Matrix::new(gate_slopes, 3 * hidden),
                     self.from_input.matrix.transposed(),
                 );
                 for (sequence, slope) in input_slopes
@@ -214,13 +213,32 @@ impl<T: Real> Block<'_, T> {
                     sequence[step * inputs..][..inputs].copy_from_slice(slope);
                 }
             }
+
+            vectorised!(for (row, gate_slopes) in
+                gate_slopes.chunks_exact_mut(3 * hidden).enumerate()
+            {
+                if running(row) {
+                    cell::through_reset(gate_slopes, gates_of(row));
+                }
+            });
             if step > 0 || !start_slope.is_empty() {
-                transposed.multiply(slope, Matrix::new(from_state, 3 * hidden), true, step);
+                transposed.multiply(slope, Matrix::new(gate_slopes, 3 * hidden), true, step);
             }
             if step % gathered_steps == 0 {
                 let length = gathered_steps.min(self.time - step) * size;
-                let before = Matrix::new(&befores[step * size..][..length], hidden);
-                add_affine_gradient(state_gradient, before, &gathered[..3 * length], false);
+                // A zero start adds to the bias alone, which the sparse form finds out.
+                let zeros = if step == 0 && self.starts_at_zero() { size } else { 0 };
+                for (part, sparse) in [(0..zeros, true), (zeros..length, false)] {
+                    if !part.is_empty() {
+                        let gate_slopes = &gathered[3 * part.start..3 * part.end];
+                        add_affine_gradient(
+                            state_gradient,
+                            Matrix::new(&befores[part], hidden),
+                            gate_slopes,
+                            sparse,
+                        );
+                    }
+                }
             }
         }
         start_slope.copy_from_slice(&slope[..start_slope.len()]);

@@ -13,7 +13,7 @@ use crate::policy::Policy;
 /// How many trials go to one thread. It depends on the sizes alone, so the bits do not depend on
 /// the threads. A GPU takes them all at once.
 pub(super) fn shard_size(trials: usize, trial_steps: usize, device: &Device) -> usize {
-    const MOST_TRIALS: usize = 32;
+    const MOST_TRIALS: usize = 16;
     const LEAST_STEPS: usize = 1024;
     if !is_host(device) {
         return trials;
