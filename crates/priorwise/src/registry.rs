@@ -68,7 +68,7 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
         name: "rl2",
         summary: "RL²: a recurrent policy that sees only its own history, trained by PPO",
         defaults: || {
-            merged(json!([Rl2Settings::default(), PpoSettings::FOR_RL2, Acting { greedy: true }]))
+            merged(json!([Rl2Settings::default(), PpoSettings::FOR_RL2, Acting { greedy: false }]))
         },
         acting: &["greedy"],
         trainer: |recipe, environment, device| {

@@ -39,10 +39,14 @@ pub(crate) fn header() -> Vec<u8> {
 
 /// The record of one iteration's figures.
 pub(crate) fn scalars(step: usize, scalars: &Scalars) -> Vec<u8> {
+    record(&scalar_event(step, scalars))
+}
+
+fn scalar_event(step: usize, scalars: &Scalars) -> Event {
     let value =
         |&(tag, value): &(&str, f64)| Value { tag: tag.into(), simple_value: Some(value as f32) };
     let summary = Some(Summary { value: scalars.iter().map(value).collect() });
-    record(&Event { step: step as i64, summary, ..event_now() })
+    Event { step: step as i64, summary, ..event_now() }
 }
 
 fn event_now() -> Event {
@@ -58,4 +62,18 @@ fn record(event: &Event) -> Vec<u8> {
     let payload = event.encode_to_vec();
     let length = (payload.len() as u64).to_le_bytes();
     [&length[..], &masked(&length), &payload, &masked(&payload)].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_has_the_bytes_that_tensorboard_writes() {
+        let expected = "220000000000000078113dfd09000000000000f83f10ac022a\
+            140a080a016115000000000a080a0162150000204033d028d0";
+        let bytes =
+            record(&Event { wall_time: 1.5, ..scalar_event(300, &vec![("a", 0.0), ("b", 2.5)]) });
+        assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), expected);
+    }
 }

@@ -18,7 +18,7 @@ pub(super) const TRIALS: u32 = 1000;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   priorwise rollout run --trials 20000
-  priorwise rollout run --set greedy=false")]
+  priorwise rollout run --set pulls=200 --set greedy=true")]
 pub struct Args {
     /// The folder of a run
     run: PathBuf,

@@ -1,1 +1,0 @@
-//! Integration tests through the public interfaces

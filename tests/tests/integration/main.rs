@@ -1,0 +1,8 @@
+//! The product through its public interfaces and its command.
+
+mod agents;
+mod commands;
+mod learning;
+mod repeatability;
+mod support;
+mod tables;
