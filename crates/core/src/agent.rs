@@ -1,7 +1,5 @@
 //! Agents, and the loops that set them to work.
 
-use rayon::prelude::*;
-
 use crate::{Action, Actions, End, Environment, EnvironmentError, Key, Rows, Spec, Steps};
 
 /// A fixed way of acting that adapts within a trial.
@@ -9,7 +7,7 @@ pub trait Agent: Send + Sync {
     /// The environment that the agent was made for.
     fn spec(&self) -> &Spec;
 
-    /// Starts one trial for each key, with an empty memory.
+    /// Starts one trial for each of the [`agent_keys`], with an empty memory.
     fn begin(&self, keys: &[Key]) -> Box<dyn Actor + '_>;
 }
 
@@ -22,14 +20,19 @@ pub trait Actor: Send {
     fn observe(&mut self, taken: &Actions, steps: &Steps);
 }
 
+/// The agent's streams for the trials that `keys` start. The tasks cannot be drawn from them.
+pub fn agent_keys(keys: &[Key]) -> Vec<Key> {
+    keys.iter().map(|key| key.child("agent")).collect()
+}
+
 /// Plays one trial for each key to its end, and shows every step to `watch`.
 pub fn play(
     environment: &dyn Environment,
-    actor: &mut dyn Actor,
+    agent: &dyn Agent,
     keys: &[Key],
     mut watch: impl FnMut(&Actions, &Steps),
 ) -> Result<(), EnvironmentError> {
-    let mut trials = environment.begin(keys)?;
+    let (mut trials, mut actor) = (environment.begin(keys)?, agent.begin(&agent_keys(keys)));
     while !trials.over() {
         let actions = actor.act(trials.observations());
         let steps = trials.step(&actions)?;
@@ -37,42 +40,6 @@ pub fn play(
         watch(&actions, steps);
     }
     Ok(())
-}
-
-/// Plays `trials` trials in parallel and sums a score over the steps of each.
-///
-/// `scorer` receives a trial's key and returns the score of that trial's actions and rewards.
-/// Agents evaluated with the same `key` meet the same tasks.
-pub fn evaluate<S: Fn(Action<'_>, f32) -> f64>(
-    environment: &dyn Environment,
-    agent: &dyn Agent,
-    trials: usize,
-    key: Key,
-    scorer: impl Fn(Key) -> S + Sync,
-) -> Result<Vec<f64>, EnvironmentError> {
-    const BLOCK: usize = 128;
-    let mut totals = vec![0.0; trials];
-    let play_block = |(block, totals): (usize, &mut [f64])| {
-        let keys = key.indices(block * BLOCK..block * BLOCK + totals.len());
-        let scores: Vec<S> = keys.iter().map(|&key| scorer(key)).collect();
-        play(environment, agent.begin(&keys).as_mut(), &keys, |actions, steps| {
-            for trial in (0..keys.len()).filter(|&trial| steps.active[trial]) {
-                totals[trial] += scores[trial](actions.get(trial), steps.reward[trial]);
-            }
-        })
-    };
-    totals.par_chunks_mut(BLOCK).enumerate().try_for_each(play_block)?;
-    Ok(totals)
-}
-
-/// The undiscounted return of each of `trials` trials.
-pub fn returns(
-    environment: &dyn Environment,
-    agent: &dyn Agent,
-    trials: usize,
-    key: Key,
-) -> Result<Vec<f64>, EnvironmentError> {
-    evaluate(environment, agent, trials, key, |_| |_: Action<'_>, reward| f64::from(reward))
 }
 
 /// A call that a [`Player`] refused. Its memory is unchanged.
@@ -97,7 +64,7 @@ pub struct Player<'a> {
 impl<'a> Player<'a> {
     /// Starts a trial with an empty memory.
     pub fn new(agent: &'a dyn Agent, key: Key) -> Self {
-        Self { spec: agent.spec(), actor: agent.begin(&[key]), pending: None, step: 0 }
+        Self { spec: agent.spec(), actor: agent.begin(&agent_keys(&[key])), pending: None, step: 0 }
     }
 
     /// Chooses the next action.

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod arrays;
 pub mod environment;
+pub mod evaluation;
 pub mod family;
 pub mod fewshot;
 mod key;
@@ -15,6 +16,7 @@ pub mod trainer;
 pub use agent::{Actor, Agent, Player};
 pub use arrays::{Array, Arrays};
 pub use environment::{End, Environment, EnvironmentError, Spec, Steps, Trials};
+pub use evaluation::{Oracle, Scores, evaluate};
 pub use family::{Outcome, TaskFamily};
 pub use key::{Key, Rng};
 pub use settings::SettingError;

@@ -16,7 +16,9 @@ pub enum Error {
     SettingType { name: String, value: String, expected: &'static str },
     #[error("the recipe's settings are malformed: {0}")]
     Malformed(serde_json::Error),
-    #[error("the trained agent does not fit these settings: {0}")]
+    #[error(
+        "the trained agent does not fit these settings, because they change the size of its inputs or outputs: {0}"
+    )]
     Misfit(MissingArray),
     #[error(transparent)]
     Setting(#[from] SettingError),

@@ -7,7 +7,7 @@ pub mod registry;
 mod trained;
 
 pub use error::Error;
-pub use priorwise_core::{Action, Agent, End, Key, Player, Summary};
+pub use priorwise_core::{Action, Agent, End, Key, Player, Scores, Summary};
 pub use priorwise_ops::DeviceName;
 pub use recipe::Recipe;
-pub use trained::{Scores, Trained};
+pub use trained::Trained;

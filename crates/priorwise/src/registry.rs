@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::tensor::Device;
 use priorwise_classic::{Bandit, BanditSettings};
-use priorwise_core::{Agent, Arrays, Environment, Key, Spec, Trainer, names};
+use priorwise_core::{Agent, Arrays, Environment, Oracle, Spec, Trainer, names};
 use priorwise_models::parameters;
 use priorwise_rl::{
     LearnedIndex, LearnedIndexSettings, Rl2, Rl2Settings,
@@ -20,7 +20,7 @@ use crate::{Error, Recipe};
 pub type Settings = Map<String, Value>;
 
 type BuildEnvironment = fn(&Recipe) -> Result<Arc<dyn Environment>, Error>;
-type Regrets = fn(&Recipe, &dyn Agent, usize, Key) -> Result<Vec<f64>, Error>;
+type BuildOracle = fn(&Recipe) -> Result<Box<dyn Oracle>, Error>;
 type BuildTrainer = fn(&Recipe, Arc<dyn Environment>, &Device) -> Result<Box<dyn Trainer>, Error>;
 type BuildAgent = fn(&Recipe, &Spec, &Arrays, &Device) -> Result<Box<dyn Agent>, Error>;
 
@@ -33,8 +33,7 @@ pub struct EnvironmentEntry {
     /// Its settings.
     pub defaults: fn() -> Settings,
     pub(crate) build: BuildEnvironment,
-    /// Each trial's loss against an agent that knows the task, where an oracle can tell.
-    pub(crate) regrets: Option<Regrets>,
+    pub(crate) oracle: Option<BuildOracle>,
 }
 
 /// An algorithm by name.
@@ -57,9 +56,7 @@ pub const ENVIRONMENTS: &[EnvironmentEntry] = &[EnvironmentEntry {
     summary: "Bernoulli arms whose chances are drawn from U(0, 1) for each trial",
     defaults: || merged(json!([BanditSettings::default()])),
     build: |recipe| Ok(Arc::new(Bandit::new(recipe.part()?)?)),
-    regrets: Some(|recipe, agent, trials, key| {
-        Ok(Bandit::new(recipe.part()?)?.regrets(agent, trials, key)?)
-    }),
+    oracle: Some(|recipe| Ok(Box::new(Bandit::new(recipe.part()?)?))),
 }];
 
 /// Every algorithm.

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use priorwise_core::{Agent, Arrays, Key, Summary, agent::returns, names};
+use priorwise_core::{Agent, Arrays, Key, Scores, evaluate, names};
 use priorwise_ops::DeviceName;
 use priorwise_run::Checkpoint;
-use serde::Serialize;
 use serde_json::Value;
 
 use crate::{Error, Recipe, registry};
@@ -16,17 +15,6 @@ pub struct Trained {
     recipe: Recipe,
     iteration: usize,
     state: Arrays,
-}
-
-/// How an agent did on fresh tasks, per trial.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Scores {
-    /// The sum of rewards.
-    #[serde(rename = "return")]
-    pub total_reward: Summary,
-    /// The expected loss against an agent that knows the task, if the environment has an oracle.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub regret: Option<Summary>,
 }
 
 impl Trained {
@@ -72,14 +60,8 @@ impl Trained {
     /// Plays `trials` trials on the tasks that `key` draws.
     pub fn score(&self, trials: usize, key: Key, device: DeviceName) -> Result<Scores, Error> {
         let (entry, agent) = (registry::environment(&self.recipe.env)?, self.agent(device)?);
-        let rewards = returns((entry.build)(&self.recipe)?.as_ref(), agent.as_ref(), trials, key)?;
-        let regrets = entry
-            .regrets
-            .map(|regrets| regrets(&self.recipe, agent.as_ref(), trials, key))
-            .transpose()?;
-        Ok(Scores {
-            total_reward: Summary::of(&rewards),
-            regret: regrets.as_deref().map(Summary::of),
-        })
+        let oracle = entry.oracle.map(|build| build(&self.recipe)).transpose()?;
+        let environment = (entry.build)(&self.recipe)?;
+        Ok(evaluate(environment.as_ref(), oracle.as_deref(), agent.as_ref(), trials, key)?)
     }
 }

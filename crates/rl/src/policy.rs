@@ -50,7 +50,7 @@ pub trait History: Send {
 pub struct PolicyAgent<P> {
     /// The policy.
     pub policy: P,
-    /// Whether to take the most probable action, and not a sampled one.
+    /// Whether to take the most probable choice, and not a sampled one.
     pub greedy: bool,
 }
 
@@ -86,7 +86,7 @@ pub(crate) struct PolicyActor<'a, P: Policy> {
 
 impl<'a, P: Policy> PolicyActor<'a, P> {
     pub(crate) fn new(policy: &'a P, keys: &[Key], greedy: bool) -> Self {
-        let rngs = keys.iter().map(|key| key.child("agent").rng()).collect();
+        let rngs = keys.iter().map(|key| key.rng()).collect();
         Self {
             policy,
             greedy,

@@ -1,6 +1,7 @@
 //! Progress on standard error: a bar on a terminal, and an occasional line elsewhere.
 
 use std::{
+    fmt::Display,
     io::{self, Write},
     time::{Duration, Instant},
 };
@@ -8,6 +9,11 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 
 const BETWEEN_LINES: Duration = Duration::from_secs(15);
+
+/// Writes a line to standard error. Unlike `eprintln!`, it goes on if nobody is listening.
+pub fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
 
 /// The progress of one job.
 pub struct Progress {
@@ -33,8 +39,7 @@ impl Progress {
         if self.bar.is_hidden() && self.last_line.elapsed() >= BETWEEN_LINES {
             self.last_line = Instant::now();
             let (label, done, total) = (self.bar.prefix(), self.bar.position(), self.bar.length());
-            // A closed standard error must not end the job.
-            let _ = writeln!(io::stderr(), "{label} {done}/{}, {status}", total.unwrap_or(done));
+            say(format!("{label} {done}/{}, {status}", total.unwrap_or(done)));
         }
         self.bar.set_message(status);
     }

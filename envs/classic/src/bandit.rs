@@ -1,8 +1,8 @@
 //! Bernoulli bandits (Duan et al. 2016, section 3.1).
 
 use priorwise_core::{
-    Action, Agent, EnvironmentError, Key, Outcome, Rng, SettingError, Space, Spec, TaskFamily,
-    agent::evaluate, family::task_of, settings::within,
+    Action, Agent, EnvironmentError, Key, Oracle, Outcome, Rng, SettingError, Space, Spec, Summary,
+    TaskFamily, evaluate, evaluation::Gaps, family::task_of, settings::within,
 };
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -44,22 +44,26 @@ impl Bandit {
         (self.pulls * self.arms) as f64 / (self.arms + 1) as f64
     }
 
-    /// For each of `trials` trials, the summed gaps between the best arm's chance and the pulled arm's.
+    /// The agent's return on `trials` tasks, as [`Self::known_arm_return`] less its summed gaps.
     ///
-    /// [`Self::known_arm_return`] less their mean estimates the expected return without bias, and
-    /// with far less noise than a sum of rewards.
-    pub fn regrets(
+    /// That is unbiased, and far less noisy than a sum of rewards.
+    pub fn expected_return(
         &self,
         agent: &dyn Agent,
         trials: usize,
         key: Key,
-    ) -> Result<Vec<f64>, EnvironmentError> {
-        let gap = |key| {
-            let chances = task_of(self, key);
-            let best = chances.iter().copied().fold(0.0, f32::max);
-            move |action: Action<'_>, _reward| f64::from(best - chances[action.index()])
-        };
-        evaluate(self, agent, trials, key, gap)
+    ) -> Result<Summary, EnvironmentError> {
+        let regret =
+            evaluate(self, Some(self), agent, trials, key)?.regret.expect("there was an oracle");
+        Ok(Summary { mean: self.known_arm_return() - regret.mean, ..regret })
+    }
+}
+
+impl Oracle for Bandit {
+    fn gaps(&self, key: Key) -> Gaps {
+        let chances = task_of(self, key);
+        let best = chances.iter().copied().fold(0.0, f32::max);
+        Box::new(move |action| f64::from(best - chances[action.index()]))
     }
 }
 

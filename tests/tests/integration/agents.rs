@@ -1,10 +1,7 @@
 //! The classical agents against exact values, and any agent one step at a time.
 
 use priorwise::{DeviceName, End, Key, Player, Summary};
-use priorwise_core::{
-    Agent, Environment,
-    agent::{play, returns},
-};
+use priorwise_core::{Agent, Environment, agent::play, evaluate};
 use priorwise_rl::{
     Rl2, Rl2Settings,
     bandit::{Rule, RuleAgent},
@@ -16,8 +13,7 @@ use crate::support::bandit;
 fn score(pulls: usize, arms: usize, rule: Rule, trials: usize) -> Summary {
     let bandit = bandit(pulls, arms);
     let agent = RuleAgent::new(&bandit.spec(), rule).unwrap();
-    let regret = Summary::of(&bandit.regrets(&agent, trials, Key::new(1)).unwrap());
-    Summary { mean: bandit.known_arm_return() - regret.mean, ..regret }
+    bandit.expected_return(&agent, trials, Key::new(1)).unwrap()
 }
 
 #[test]
@@ -59,7 +55,8 @@ fn two_pulls_of_two_arms_match_their_closed_forms() {
 fn summed_gaps_estimate_the_return_with_less_noise() {
     let bandit = bandit(50, 4);
     let agent = RuleAgent::new(&bandit.spec(), Rule::Thompson).unwrap();
-    let rewards = Summary::of(&returns(bandit.as_ref(), &agent, 20_000, Key::new(2)).unwrap());
+    let rewards =
+        evaluate(bandit.as_ref(), None, &agent, 20_000, Key::new(2)).unwrap().total_reward;
     let gaps = score(50, 4, Rule::Thompson, 20_000);
     assert!(
         (gaps.mean - rewards.mean).abs() < 2.0 * rewards.ci95 && gaps.ci95 < rewards.ci95 / 2.0
@@ -78,7 +75,7 @@ fn one_step_at_a_time_equals_a_row_of_a_batch() {
     let agent = untrained(bandit.as_ref());
     let mut player = Player::new(&agent, keys[3]);
     let mut arms = Vec::new();
-    play(bandit.as_ref(), agent.begin(&keys).as_mut(), &keys, |actions, steps| {
+    play(bandit.as_ref(), &agent, &keys, |actions, steps| {
         assert_eq!(player.act(&[0.0]).unwrap(), actions.get(3));
         player.observe(steps.reward[3], steps.reached.row(3), steps.end[3]).unwrap();
         arms.push(actions.get(3).index());

@@ -39,7 +39,7 @@ fn a_run_killed_again_and_again_equals_an_unbroken_one() {
     let folder = tempdir().unwrap();
     let [whole, broken] = ["whole", "broken"].map(|name| folder.path().join(name));
     let start =
-        "train --env bandit --algo rl2 --set pulls=10 --set trials=32 --set steps=128000 --out";
+        "train --env bandit --algo rl2 --set pulls=10 --set trials=32 --set steps=640000 --out";
     let expected = succeeds(folder.path(), &format!("{start} whole"));
     let logged = || fs::metadata(broken.join("metrics.jsonl")).map_or(0, |file| file.len());
 
@@ -61,7 +61,7 @@ fn a_run_killed_again_and_again_equals_an_unbroken_one() {
         let status = child.wait().unwrap();
         assert!(status.success() || status.code().is_none(), "round {round}: {status}");
         interruptions += usize::from(
-            Trained::load(&broken).is_ok_and(|run| (1..400).contains(&run.iteration())),
+            Trained::load(&broken).is_ok_and(|run| (1..2000).contains(&run.iteration())),
         );
     }
     assert!(interruptions >= 3, "only {interruptions} kills came in the middle of training");

@@ -15,8 +15,6 @@ pub struct Args {
     /// Change nothing, and fail if a page is out of date
     #[arg(long)]
     check: bool,
-    #[arg(long, env = "PRIORWISE_ROOT", default_value = ".", hide = true)]
-    root: PathBuf,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -24,10 +22,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     };
     for experiment in EXPERIMENTS {
-        let results = args.root.join(format!("docs/results/{}.json", experiment.id));
+        let results = crate::root().join(format!("docs/results/{}.json", experiment.id));
         let rows: Vec<Row> = serde_json::from_str(&read(&results)?)
             .with_context(|| results.display().to_string())?;
-        let path = args.root.join(format!("docs/{}.md", experiment.id));
+        let path = crate::root().join(format!("docs/{}.md", experiment.id));
         let page = read(&path)?;
         let parts = page
             .split_once(BEGIN)

@@ -4,7 +4,7 @@ mod bench;
 mod docs;
 mod reproduce;
 
-use std::process::ExitCode;
+use std::{env, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use priorwise::cli::Common;
@@ -30,6 +30,11 @@ enum Command {
     Bench(bench::Args),
     /// Write the tables in docs/ from docs/results
     Docs(docs::Args),
+}
+
+/// The workspace's folder, which the launcher names.
+fn root() -> PathBuf {
+    env::var_os("PRIORWISE_ROOT").map_or_else(|| ".".into(), PathBuf::from)
 }
 
 fn main() -> ExitCode {

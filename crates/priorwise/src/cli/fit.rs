@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use priorwise_core::{Arrays, Key};
 use priorwise_run::store::Format;
-use priorwise_tables::{FitReport, Note, Roles, Table, TableError, TableModel};
+use priorwise_tables::{FitReport, Kind, Note, Roles, Table, TableError, TableModel};
 
 use super::{Common, usage};
 
@@ -31,7 +31,7 @@ pub struct Args {
     /// copies of the task id]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     features: Option<Vec<String>>,
-    /// Features to read as categories even though they look like numbers
+    /// Features to read as categories even though they look like numbers or dates
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     categorical: Vec<String>,
     /// How to learn the prior
@@ -68,7 +68,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
         Method::Hgp => TableModel::fit(&table, &roles, key),
     };
     let (model, report) = fitted.map_err(|error| match error {
-        TableError::TwoRoles(_) => usage(error.to_string()),
+        TableError::TwoRoles(_) | TableError::NotAFeature(_) => usage(error.to_string()),
         TableError::MixedColumn(_) => anyhow::anyhow!("{error} with --categorical"),
         error => error.into(),
     })?;
@@ -101,10 +101,11 @@ fn check_destination(args: &Args) -> anyhow::Result<()> {
 fn describe(report: &FitReport, model: &Path, to: &mut impl Write) -> io::Result<()> {
     writeln!(to, "tasks     {}", report.tasks)?;
     writeln!(to, "rows      {} with a target, {} without", report.rows, report.skipped)?;
-    for (name, levels) in &report.features {
-        match levels {
-            None => writeln!(to, "feature   {name} (number)")?,
-            Some(levels) => writeln!(to, "feature   {name} (text, {levels} levels)")?,
+    for (name, kind, levels) in &report.features {
+        match kind {
+            Kind::Date => writeln!(to, "feature   {name} (date)")?,
+            Kind::Number => writeln!(to, "feature   {name} (number)")?,
+            Kind::Text => writeln!(to, "feature   {name} (text, {levels} levels)")?,
         }
     }
     for (name, reason) in &report.left_out {

@@ -7,13 +7,11 @@ mod rollout;
 mod settings;
 mod train;
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use priorwise_ops::DeviceName;
+use priorwise_run::progress;
 
 /// Learn a prior from many related tasks, then predict or act on a new one from little data.
 #[derive(Parser)]
@@ -72,7 +70,7 @@ impl Common {
         {
             return ExitCode::SUCCESS;
         }
-        let _ = writeln!(io::stderr(), "error: {error:#}");
+        progress::say(format!("error: {error:#}"));
         let wrong_call =
             error.is::<Usage>() || error.downcast_ref().is_some_and(crate::Error::is_wrong_call);
         ExitCode::from(if wrong_call { 2 } else { 1 })

@@ -7,6 +7,7 @@ use std::{
 
 use priorwise_core::Key;
 use priorwise_ops::DeviceName;
+use priorwise_run::progress;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -32,6 +33,11 @@ pub struct Args {
 
 pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     let mut trained = Trained::load(&args.run)?;
+    let (done, total) =
+        (trained.iteration(), trained.recipe().trainer(DeviceName::Cpu)?.iterations());
+    if done < total {
+        progress::say(format!("note: this run has done only {done} of its {total} iterations"));
+    }
     for (name, value) in &args.set {
         trained.set(name, value.clone())?;
     }

@@ -78,10 +78,11 @@ fn start(
     }
     let trainer = recipe.trainer(common.device)?;
     match Run::create(folder, recipe, trainer.as_ref(), args.force) {
-        Err(error @ RunError::Exists(_)) => Err(anyhow!(
-            "{error}; go on with `--resume {}`, or replace it with `--force`",
-            folder.display()
-        )),
+        Err(error @ RunError::Exists(_)) => {
+            let resume = format!("go on with `--resume {}`, or ", folder.display());
+            let resume = if Trained::load(folder).is_ok() { &resume } else { "" };
+            Err(anyhow!("{error}; {resume}replace it with `--force`"))
+        }
         run => Ok((run?, trainer)),
     }
 }

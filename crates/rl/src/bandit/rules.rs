@@ -125,7 +125,7 @@ impl Agent for RuleAgent {
     }
 
     fn begin(&self, keys: &[Key]) -> Box<dyn Actor + '_> {
-        let rngs = keys.iter().map(|key| key.child("agent").rng()).collect();
+        let rngs = keys.iter().map(|key| key.rng()).collect();
         Box::new(RuleActor {
             agent: self,
             posteriors: Posteriors::new(keys.len(), self.arms),

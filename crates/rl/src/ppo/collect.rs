@@ -1,6 +1,6 @@
 //! Plays trials with the current policy and prepares them for learning.
 
-use priorwise_core::{Actor, Environment, EnvironmentError, Key};
+use priorwise_core::{Actor, Environment, EnvironmentError, Key, agent::agent_keys};
 use priorwise_ops::PpoTarget;
 
 use super::{
@@ -66,7 +66,7 @@ pub(super) fn collect<P: Policy>(
     let reward_spread = spec.rewards.map_or(1.0, |[least, greatest]| (greatest - least) / 4.0);
     let mut records: Vec<Trial> =
         keys.iter().map(|_| Trial::with_room(spec.trial_steps(), policy.inputs())).collect();
-    let mut actor = PolicyActor::new(policy, keys, false);
+    let mut actor = PolicyActor::new(policy, &agent_keys(keys), false);
     let mut trials = environment.begin(keys)?;
     for steps_left in (1..=spec.trial_steps()).rev() {
         if trials.over() {

@@ -10,16 +10,18 @@ use rayon::prelude::*;
 use super::collect::Trial;
 use crate::policy::Policy;
 
-/// How many trials go to one thread. It depends on the sizes alone, so the bits do not depend on
-/// the threads. A GPU takes them all at once.
-pub(super) fn shard_size(trials: usize, trial_steps: usize, device: &Device) -> usize {
-    const MOST_TRIALS: usize = 16;
-    const LEAST_STEPS: usize = 1024;
-    if !is_host(device) {
-        return trials;
+/// An update's shard has at most this many trials, or as many as make `SHARD_STEPS` steps.
+const SHARD_TRIALS: usize = 16;
+const SHARD_STEPS: usize = 1024;
+
+/// How many of `trials` go to one thread: an even number of shards, each of at most `most`.
+/// It depends on the sizes alone, so the bits do not depend on the threads. A GPU takes them all.
+pub(super) fn shard_size(trials: usize, most: usize, device: &Device) -> usize {
+    if is_host(device) {
+        trials.div_ceil(trials.div_ceil(most).next_multiple_of(2))
+    } else {
+        trials
     }
-    let most = MOST_TRIALS.max(LEAST_STEPS / trial_steps);
-    trials.div_ceil(trials.div_ceil(most).next_multiple_of(2))
 }
 
 /// The objective: the four [`PpoTerms`] with their weights.
@@ -36,8 +38,8 @@ impl Objective {
         trials: &[&Trial],
     ) -> (Vec<Tensor<1>>, Tensor<1>) {
         let standardise = standardiser(trials);
-        let size =
-            shard_size(trials.len(), policy.spec().trial_steps(), &self.term_weights.device());
+        let most = SHARD_TRIALS.max(SHARD_STEPS / policy.spec().trial_steps());
+        let size = shard_size(trials.len(), most, &self.term_weights.device());
         let shards: Vec<_> = trials
             .par_chunks(size)
             .map(|shard| self.shard_gradient(policy, shard, &standardise))

@@ -123,8 +123,9 @@ impl<P: Policy> Ppo<P> {
     }
 
     fn collect(&self, key: Key) -> Result<Vec<Trial>, TrainError> {
-        // A rollout's steps are single, so it wants more trials at once than an update does.
-        let size = shard_size(self.settings.trials, 8, &device_of(&self.policy));
+        // A rollout takes one step at a time, so it needs more trials together than an update does.
+        const MOST_TRIALS: usize = 128;
+        let size = shard_size(self.settings.trials, MOST_TRIALS, &device_of(&self.policy));
         let play = |keys| collect(self.environment.as_ref(), &self.policy, keys, &self.settings);
         let shards: Result<Vec<_>, _> =
             key.indices(0..self.settings.trials).par_chunks(size).map(play).collect();

@@ -1,6 +1,7 @@
 //! One cell of an experiment: a setting and a method, run once and kept on disk.
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::Command,
     time::Instant,
@@ -9,8 +10,9 @@ use std::{
 use priorwise::{DeviceName, Recipe, Summary, Trained, cli::Common};
 use priorwise_core::Arrays;
 use priorwise_run::{
-    Run,
-    store::{Format, create_folder},
+    Run, RunError,
+    progress::say,
+    store::{Format, StoreError, create_folder},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,6 +20,8 @@ use serde_json::Value;
 use super::Tier;
 
 const FORMAT: Format = Format { name: "experiment cell", version: 1 };
+
+const RESULT: &str = "result.safetensors";
 
 /// Points in a learning curve.
 const CURVE_POINTS: usize = 60;
@@ -81,19 +85,13 @@ pub struct Workplace {
     tier: Tier,
     seed: u64,
     device: DeviceName,
-    resume: bool,
     commit: Option<String>,
 }
 
 impl Workplace {
-    pub fn new(
-        out: &Path,
-        experiment: &'static str,
-        tier: Tier,
-        common: &Common,
-        resume: bool,
-    ) -> Self {
-        let git = Command::new("git").args(["rev-parse", "--short", "HEAD"]).output().ok();
+    pub fn new(out: &Path, experiment: &'static str, tier: Tier, common: &Common) -> Self {
+        let describe = ["describe", "--always", "--dirty"];
+        let git = Command::new("git").arg("-C").arg(crate::root()).args(describe).output().ok();
         let commit = git
             .filter(|git| git.status.success())
             .map(|git| String::from_utf8_lossy(&git.stdout).trim().into());
@@ -103,31 +101,37 @@ impl Workplace {
             tier,
             seed: common.seed.unwrap_or(0),
             device: common.device,
-            resume,
             commit,
         }
     }
 
     fn folder_of(&self, cell: &Cell) -> PathBuf {
-        self.folder.join(cell.name()).join(format!("seed-{}-{}", self.seed, self.device))
+        let variant = format!("{:?}-seed-{}-{}", self.tier, self.seed, self.device);
+        self.folder.join(cell.name()).join(variant.to_lowercase())
     }
 
-    /// The cell's earlier result, if this is a resumed run and the result still applies.
-    pub fn recall(&self, cell: &Cell) -> Option<Finished> {
-        let path = self.resume.then(|| self.folder_of(cell).join("result.safetensors"))?;
-        let (earlier, _) = FORMAT.load::<Finished>(&path).ok()?;
-        (earlier.definition == cell.definition && earlier.row.tier == self.tier).then_some(earlier)
+    /// Removes what an earlier run left of the cell, so that a later `--resume` cannot revive it.
+    pub fn forget(&self, cell: &Cell) -> anyhow::Result<()> {
+        let folder = self.folder_of(cell);
+        if folder.exists() {
+            fs::remove_dir_all(&folder).map_err(StoreError::writing(&folder))?;
+        }
+        Ok(())
+    }
+
+    /// The cell's earlier result, if it has one that still applies.
+    pub fn recall(&self, cell: &Cell) -> anyhow::Result<Option<Finished>> {
+        let path = self.folder_of(cell).join(RESULT);
+        let earlier = path.exists().then(|| FORMAT.load::<Finished>(&path)).transpose()?;
+        Ok(earlier
+            .map(|(earlier, _)| earlier)
+            .filter(|earlier| earlier.definition == cell.definition))
     }
 
     pub fn run(&self, cell: &Cell) -> anyhow::Result<Finished> {
         let (start, folder) = (Instant::now(), self.folder_of(cell));
         create_folder(&folder)?;
-        let bench = Bench {
-            folder: folder.clone(),
-            label: cell.name(),
-            device: self.device,
-            resume: self.resume,
-        };
+        let bench = Bench { folder: folder.clone(), label: cell.name(), device: self.device };
         let Measured { score, chosen, curve } = (cell.measure)(&bench)?;
         let row = Row {
             experiment: self.experiment.into(),
@@ -142,13 +146,9 @@ impl Workplace {
             chosen,
         };
         let finished = Finished { row, curve, definition: cell.definition.clone() };
-        FORMAT.save(&folder.join("result.safetensors"), &finished, &Arrays::new())?;
-        eprintln!(
-            "{}: {} {score} ({:.0} s)",
-            cell.name(),
-            cell.metric,
-            start.elapsed().as_secs_f64()
-        );
+        FORMAT.save(&folder.join(RESULT), &finished, &Arrays::new())?;
+        let seconds = start.elapsed().as_secs_f64();
+        say(format!("{}: {} {score} ({seconds:.0} s)", cell.name(), cell.metric));
         Ok(finished)
     }
 }
@@ -158,7 +158,6 @@ pub struct Bench {
     folder: PathBuf,
     label: String,
     pub device: DeviceName,
-    resume: bool,
 }
 
 impl Bench {
@@ -166,7 +165,10 @@ impl Bench {
     /// share of the run that was done.
     pub fn train(&self, recipe: &Recipe) -> anyhow::Result<(Trained, Vec<(f64, f64)>)> {
         let mut trainer = recipe.trainer(self.device)?;
-        let earlier = self.resume.then(|| Run::<Recipe>::open(&self.folder).ok()).flatten();
+        let earlier = match Run::<Recipe>::open(&self.folder) {
+            Err(RunError::NoRun(_)) => None,
+            opened => Some(opened?),
+        };
         let mut run = match earlier.filter(|run| run.checkpoint().settings == *recipe) {
             Some(run) => run,
             None => Run::create(&self.folder, recipe.clone(), trainer.as_ref(), true)?,

@@ -4,19 +4,25 @@ mod cell;
 mod rl2_bandits;
 
 use std::{
+    ffi::OsString,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
+use anyhow::ensure;
 pub use cell::Row;
 use cell::{Cell, Finished, Workplace};
 use priorwise::cli::{Common, usage};
 use priorwise_core::names;
 use priorwise_run::{
+    progress::say,
     report::{Chart, Report, Table},
     store::{create_folder, write_atomically},
 };
 use serde::{Deserialize, Serialize};
+
+const RESULTS: &str = "results.json";
+const REPORT: &str = "report.html";
 
 pub const EXPERIMENTS: &[Experiment] = &[rl2_bandits::EXPERIMENT];
 
@@ -42,10 +48,13 @@ pub struct Args {
     out: PathBuf,
     /// The folder of data sets, for experiments that read any
     #[arg(long, value_name = "DIR", env = "PRIORWISE_DATA")]
-    data: Option<PathBuf>,
+    data: Option<OsString>,
     /// Keep the finished cells under --out and continue the rest
     #[arg(long)]
     resume: bool,
+    /// Replace a results.json or report.html that `reproduce` did not write
+    #[arg(long)]
+    force: bool,
 }
 
 /// How much an experiment may spend.
@@ -89,34 +98,47 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     }
     let plan = plan(args, common.seed.unwrap_or(0))?;
     common.device.open().map_err(priorwise::Error::from)?;
-    create_folder(&args.out)?;
+    claim(&args.out, args.force)?;
+    let chosen =
+        |cell: &Cell| args.only.is_empty() || args.only.iter().any(|only| cell.is_named(only));
+    let workplace =
+        |experiment: &Experiment| Workplace::new(&args.out, experiment.id, args.tier, common);
+    for (experiment, cells) in plan.iter().filter(|_| !args.resume) {
+        let workplace = workplace(experiment);
+        cells.iter().filter(|cell| chosen(cell)).try_for_each(|cell| workplace.forget(cell))?;
+    }
     let mut results: Vec<(&Experiment, Vec<Finished>)> = Vec::new();
     for (experiment, cells) in plan {
-        let workplace = Workplace::new(&args.out, experiment.id, args.tier, common, args.resume);
-        let mut finished = Vec::new();
+        let (workplace, mut finished) = (workplace(experiment), Vec::new());
         for cell in &cells {
-            match workplace.recall(cell) {
+            match if args.resume { workplace.recall(cell)? } else { None } {
                 Some(earlier) => finished.push(earlier),
-                None if args.only.is_empty()
-                    || args.only.iter().any(|only| cell.is_named(only)) =>
-                {
-                    finished.push(workplace.run(cell)?)
-                }
+                None if chosen(cell) => finished.push(workplace.run(cell)?),
                 None => {}
             }
         }
-        write!(
-            out,
-            "{}: {}\n\n{}",
-            experiment.id,
-            experiment.question,
-            experiment.markdown(&rows_of(&finished))
-        )?;
         results.push((experiment, finished));
         write_results(&args.out, &results)?;
     }
-    eprintln!("wrote results.json and report.html in {}", args.out.display());
+    say(format!("wrote {RESULTS} and {REPORT} in {}", args.out.display()));
+    for (experiment, finished) in &results {
+        let tables = experiment.markdown(&rows_of(finished));
+        write!(out, "{}: {}\n\n{tables}", experiment.id, experiment.question)?;
+    }
     Ok(())
+}
+
+/// Refuses a folder whose results or report are someone else's: ours lie beside our cells.
+fn claim(folder: &Path, force: bool) -> anyhow::Result<()> {
+    let ours = force || EXPERIMENTS.iter().any(|experiment| folder.join(experiment.id).is_dir());
+    for path in [RESULTS, REPORT].map(|name| folder.join(name)) {
+        ensure!(
+            ours || !path.exists(),
+            "{} exists already; replace it with `--force`",
+            path.display()
+        );
+    }
+    Ok(create_folder(folder)?)
 }
 
 /// The chosen experiments with all their cells, after checking every name that the user gave.
@@ -159,9 +181,6 @@ fn write_results(folder: &Path, results: &[(&Experiment, Vec<Finished>)]) -> any
             lines.push(serde_json::to_string(row)?);
         }
     }
-    write_atomically(
-        &folder.join("results.json"),
-        format!("[\n{}\n]\n", lines.join(",\n")).as_bytes(),
-    )?;
-    Ok(write_atomically(&folder.join("report.html"), report.html("priorwise results").as_bytes())?)
+    write_atomically(&folder.join(RESULTS), format!("[\n{}\n]\n", lines.join(",\n")).as_bytes())?;
+    Ok(write_atomically(&folder.join(REPORT), report.html("priorwise results").as_bytes())?)
 }

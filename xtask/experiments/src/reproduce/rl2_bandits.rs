@@ -117,8 +117,7 @@ struct Tasks {
 
 impl Tasks {
     fn score(&self, agent: &dyn Agent, split: &str, trials: usize) -> anyhow::Result<Summary> {
-        let regret = Summary::of(&self.bandit.regrets(agent, trials, self.key.child(split))?);
-        Ok(Summary { mean: self.bandit.known_arm_return() - regret.mean, ..regret })
+        Ok(self.bandit.expected_return(agent, trials, self.key.child(split))?)
     }
 
     /// The candidate that is best on the validation tasks, and its score on the evaluation tasks.
