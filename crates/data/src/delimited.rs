@@ -40,7 +40,9 @@ impl Table {
         }
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         if is_malformed || text.contains('\0') {
-            return Err(DataError::NotText(file.into()));
+            let readable = text.split(['\0', char::REPLACEMENT_CHARACTER]).next().unwrap_or("");
+            let row = 1 + line_breaks(readable.as_bytes());
+            return Err(DataError::NotText { file: file.into(), row });
         }
         if text.trim().is_empty() {
             return Err(DataError::Empty(file.into()));

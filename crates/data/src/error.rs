@@ -35,9 +35,14 @@ pub enum DataError {
     /// The named file is longer than [`MAX_BYTES`].
     #[error("{0}: the file exceeds the limit of {MAX_BYTES} bytes; split it by task")]
     TooLarge(String),
-    /// The named file is neither UTF-8 nor UTF-16 with a byte-order mark.
-    #[error("{0}: the file is not UTF-8 text; save it as CSV in UTF-8")]
-    NotText(String),
+    /// The file is neither UTF-8 nor UTF-16 with a byte-order mark.
+    #[error("{file}, row {row}: the file is not UTF-8 text; save it as CSV in UTF-8")]
+    NotText {
+        /// The file's name.
+        file: String,
+        /// The line of the first unreadable character.
+        row: usize,
+    },
     /// The named file has nothing but white space.
     #[error("{0}: the file is empty; row 1 should name the columns")]
     Empty(String),
@@ -65,13 +70,15 @@ pub enum DataError {
     /// The header has a needed name twice.
     #[error("{0}: two columns have this name; rename one")]
     DuplicateColumn(Place),
-    /// A cell of a numeric column is neither a finite number nor a missing value.
-    #[error("{place}: `{cell}` is not a number; {hint}")]
-    NotANumber {
+    /// A cell is neither what its column holds nor a missing value.
+    #[error("{place}: `{cell}` is not {expected}; {hint}")]
+    BadCell {
         /// Where it is.
         place: Place,
         /// Its text, cut short if long.
         cell: String,
+        /// `a number` or `a date`.
+        expected: &'static str,
         /// The remedy.
         hint: &'static str,
     },

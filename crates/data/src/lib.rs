@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 pub mod cell;
+mod date;
 mod delimited;
 mod error;
 mod table;

@@ -1,9 +1,9 @@
-//! A table of text cells, and its columns read as numbers.
+//! A table of text cells, and its columns read as numbers or dates.
 
 use priorwise_core::names::unknown;
 
 use crate::cell::{self, DecimalMark};
-use crate::{DataError, Place};
+use crate::{DataError, Place, date};
 
 /// Characters of a cell that an error quotes.
 const QUOTED: usize = 60;
@@ -119,28 +119,50 @@ impl<'a> Column<'a> {
     /// Whether at least half of its filled cells look like numbers. A few bad cells therefore
     /// make [`Column::numbers`] fail, and do not turn the column into text.
     pub fn is_numeric(&self) -> bool {
-        let filled = self.cells().filter(|cell| !cell::is_missing(cell));
-        filled.map(|cell| if cell::looks_numeric(cell) { 1 } else { -1 }).sum::<i64>() >= 0
+        self.majority(cell::looks_numeric) >= 0
+    }
+
+    /// Whether most of its filled cells are dates that [`Column::days`] reads.
+    pub fn is_dates(&self) -> bool {
+        self.majority(|cell| date::days(cell).is_some()) > 0
     }
 
     /// Its cells as finite numbers, with NaN for those that are missing.
     pub fn numbers(&self) -> Result<Vec<f64>, DataError> {
-        let read = |(row, text)| match cell::number(text, self.table.mark) {
-            Some(value) => Ok(value),
-            None if cell::is_missing(text) => Ok(f64::NAN),
-            None => Err(self.not_a_number(row)),
-        };
-        self.cells().enumerate().map(read).collect()
-    }
-
-    fn not_a_number(&self, row: usize) -> DataError {
-        let text = self.cell(row);
-        let hint = match self.table.mark {
+        let hint = |text: &str| match self.table.mark {
             _ if !cell::looks_numeric(text) => "correct it, or leave it empty if it is missing",
             DecimalMark::Point => "write it like 1234.5, with no units and no grouping of digits",
             DecimalMark::Comma => "this file has decimal commas, so write it like 1234,5",
         };
-        let cell = text.chars().take(QUOTED).collect();
-        DataError::NotANumber { place: self.place(row), cell, hint }
+        self.read("a number", |text| cell::number(text, self.table.mark).ok_or_else(|| hint(text)))
+    }
+
+    /// Its ISO 8601 months, dates or times as days since 1970, with NaN for those that are missing.
+    pub fn days(&self) -> Result<Vec<f64>, DataError> {
+        let hint = "write it like 2024-01-31 or 2024-01-31 18:30";
+        self.read("a date", |text| date::days(text).ok_or(hint))
+    }
+
+    /// By how many the filled cells that pass `test` outnumber those that fail it.
+    fn majority(&self, test: fn(&str) -> bool) -> i64 {
+        let filled = self.cells().filter(|cell| !cell::is_missing(cell));
+        filled.map(|cell| if test(cell) { 1 } else { -1 }).sum()
+    }
+
+    /// Every cell through `parse`, which gives a value or a remedy.
+    fn read(
+        &self,
+        expected: &'static str,
+        parse: impl Fn(&str) -> Result<f64, &'static str>,
+    ) -> Result<Vec<f64>, DataError> {
+        let read = |(row, text): (usize, &str)| match parse(text) {
+            Ok(value) => Ok(value),
+            Err(_) if cell::is_missing(text) => Ok(f64::NAN),
+            Err(hint) => {
+                let cell = text.chars().take(QUOTED).collect();
+                Err(DataError::BadCell { place: self.place(row), cell, expected, hint })
+            }
+        };
+        self.cells().enumerate().map(read).collect()
     }
 }

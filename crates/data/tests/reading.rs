@@ -49,7 +49,7 @@ fn errors_name_the_cause_and_the_place() {
     let cases: [(&[u8], &str); 13] = [
         (b" \n", "t.csv: the file is empty"),
         (b"dose\n1\n", "no row names two columns"),
-        (b"id,dose\nZ\xfcrich,1\n", "not UTF-8"),
+        (b"id,dose\nZ\xfcrich,1\n", "t.csv, row 2: the file is not UTF-8"),
         (b"id,dosis\na,1\n", "row 1: unknown column `dose`; did you mean `dosis`?"),
         (b"id,dose,dose\na,1,2\n", "row 1, column `dose`: two columns"),
         (b"id,dose\r\n\r\n\"a\r\nb\",1\r\nc,x\r\n", "row 5, column `dose`: `x` is not"),

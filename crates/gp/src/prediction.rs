@@ -41,10 +41,11 @@ impl WarpedNormals {
         let median = labels[NODES / 2];
         let unit = (labels[NODES - 1] - labels[0]).max(f64::MIN_POSITIVE);
         let (mut first, mut second) = (0.0, 0.0);
-        for (label, (_, weight)) in labels.iter().zip(*QUADRATURE) {
-            let gap = (label - median) / unit;
-            first += weight * gap;
-            second += weight * gap * gap;
+        // Mirrored nodes go together, so that a symmetric spread leaves no rounding in the mean.
+        for (node, (_, weight)) in QUADRATURE[..NODES / 2].iter().enumerate() {
+            let [low, high] = [node, NODES - 1 - node].map(|node| (labels[node] - median) / unit);
+            first += weight * (low + high);
+            second += weight * (low * low + high * high);
         }
         (median + unit * first, unit * (second - first * first).sqrt())
     }

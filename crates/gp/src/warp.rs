@@ -10,6 +10,9 @@ use crate::statistics::{mean, mean_and_sd, quantile, sorted};
 const COARSE: usize = 5;
 /// The share of the labels from which a repeated value counts as a point mass.
 const POINT_MASS: f64 = 0.02;
+/// Labels closer than this share of their spread differ only by rounding, as `0.1 + 0.2 − 0.3` does
+/// from zero.
+const ROUNDING: f64 = 1e-12;
 
 /// What is fixed before a warp is learned: the labels' units and range.
 #[derive(Debug, Clone, PartialEq)]
@@ -48,7 +51,7 @@ impl WarpFamily {
         let labels = sorted(labels.iter().copied());
         let centre = quantile(&labels, 0.5);
         let constant_unit = if centre == 0.0 { 1.0 } else { centre.abs() };
-        let gaps = distances_from(centre, &labels);
+        let gaps = distances_from(centre, 0.0, &labels);
         let unit = gaps.get(gaps.len() / 2).copied().unwrap_or(constant_unit);
         let range = [0.0, 1.0].map(|share| (quantile(&labels, share) - centre) / unit);
         let min_width = (resolution(&labels) / unit).max(1.0 / labels.len().min(1000) as f64);
@@ -133,25 +136,38 @@ impl Warp {
     }
 }
 
-/// The sorted distances from `value` to the labels that differ from it.
-fn distances_from(value: f64, labels: &[f64]) -> Vec<f64> {
-    sorted(labels.iter().filter(|&&y| y != value).map(|y| (y - value).abs()))
+/// The sorted distances from `value` to the labels that are more than `grain` away.
+fn distances_from(value: f64, grain: f64, labels: &[f64]) -> Vec<f64> {
+    sorted(labels.iter().map(|y| (y - value).abs()).filter(|&gap| gap > grain))
 }
 
-/// The finest scale on which the `sorted` labels look continuous. A narrower warp would gain
-/// unbounded density from a point mass, such as the zeros among counts.
+/// The least width for the `sorted` labels. Given a point mass, such as the zeros among counts, the
+/// likelihood always gains from a narrower warp. That squashes the other labels, and with them the
+/// predicted mean and spread.
+///
+/// So the warp stays straight over a share of the labels' total distance from the point mass: little
+/// of it for chance ties, and all of it once half of the labels are tied.
 fn resolution(sorted: &[f64]) -> f64 {
-    let ties = || sorted.chunk_by(|a, b| a == b);
+    let grain = ROUNDING * (quantile(sorted, 0.99) - quantile(sorted, 0.01));
+    let ties = || sorted.chunk_by(|a, b| b - a <= grain);
     if ties().count() <= COARSE {
         return 10.0 * (quantile(sorted, 1.0) - quantile(sorted, 0.0));
     }
-    match ties().max_by_key(|tie| tie.len()) {
-        Some(tie) if tie.len() > 1 && tie.len() as f64 >= POINT_MASS * sorted.len() as f64 => {
-            let gaps = distances_from(tie[0], sorted);
-            gaps[tie.len().min(gaps.len() / 2)]
-        }
-        _ => 0.0,
+    let tie = ties().max_by_key(|tie| tie.len()).unwrap_or(sorted);
+    let share = tie.len() as f64 / sorted.len() as f64;
+    if tie.len() == 1 || share < POINT_MASS {
+        return 0.0;
     }
+    let mut gaps = distances_from(tie[0], grain, sorted);
+    // A few wrong values must not set the width.
+    gaps.truncate(gaps.len() - 1 - gaps.len() / 100);
+    let mut left = (2.0 * share).powi(2) * gaps.iter().sum::<f64>();
+    let widest = gaps[gaps.len() - 1];
+    let reached = gaps.into_iter().find(|gap| {
+        left -= gap;
+        left <= 0.0
+    });
+    reached.unwrap_or(widest)
 }
 
 #[cfg(test)]
@@ -185,6 +201,9 @@ mod tests {
     fn a_point_mass_sets_the_resolution() {
         let continuous: Vec<f64> = (1..=100).map(f64::from).collect();
         assert_eq!(resolution(&continuous), 0.0);
-        assert_eq!(resolution(&[vec![0.0; 30], continuous].concat()), 31.0);
+        let with_zeros =
+            |count, wrong| resolution(&[&vec![0.0; count], &continuous[1..], &[wrong]].concat());
+        assert_eq!([with_zeros(25, 101.0), with_zeros(900, 101.0)], [40.0, 99.0]);
+        assert_eq!(with_zeros(900, 1e9), 99.0);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use priorwise_data::{Column, Table};
+use priorwise_data::{Column, Table, cell};
+use serde::{Deserialize, Serialize};
 
 use crate::TableError;
 use crate::tasks::Tasks;
@@ -35,7 +36,7 @@ pub struct Roles {
     pub target: String,
     /// The columns to predict from. `None` takes all others, except those [`LeftOut`].
     pub features: Option<Vec<String>>,
-    /// Features to read as categories even though they look like numbers.
+    /// Features to read as categories even though they look like numbers or dates.
     pub categorical: Vec<String>,
 }
 
@@ -60,9 +61,34 @@ impl std::fmt::Display for LeftOut {
     }
 }
 
-/// The feature columns of one table, each with whether it holds numbers.
+/// How a feature column is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// As quantities.
+    Number,
+    /// As ISO 8601 dates, which become a number of days.
+    Date,
+    /// As levels, of which only equality matters.
+    Text,
+}
+
+impl Kind {
+    fn of(column: Column) -> Self {
+        // An empty column must accept whatever a later table puts in it.
+        let is_empty = column.cells().all(cell::is_missing);
+        if column.is_dates() {
+            Self::Date
+        } else if column.is_numeric() && !is_empty {
+            Self::Number
+        } else {
+            Self::Text
+        }
+    }
+}
+
+/// The feature columns of one table.
 pub(crate) struct Selection<'a> {
-    pub features: Vec<(Column<'a>, bool)>,
+    pub features: Vec<(Column<'a>, Kind)>,
     pub left_out: Vec<(String, LeftOut)>,
 }
 
@@ -102,8 +128,14 @@ impl Roles {
         }
         let categorical = self.categorical.iter().map(|name| Ok(table.column(name)?.name()));
         let categorical = categorical.collect::<Result<Vec<_>, TableError>>()?;
+        if let Some(name) = categorical.iter().find(|&&c| features.iter().all(|f| f.name() != c)) {
+            return Err(TableError::NotAFeature((*name).into()));
+        }
         let typed = |column: Column<'a>| {
-            (column, !categorical.contains(&column.name()) && column.is_numeric())
+            (
+                column,
+                if categorical.contains(&column.name()) { Kind::Text } else { Kind::of(column) },
+            )
         };
         Ok(Selection { features: features.into_iter().map(typed).collect(), left_out })
     }
@@ -141,5 +173,5 @@ fn names_each_task(column: Column, tasks: &Tasks) -> bool {
         let name = column.cell(rows[0]);
         seen.insert(name) && rows.iter().all(|&row| column.cell(row) == name)
     };
-    tasks.rows.iter().all(is_own_name) && !column.is_numeric()
+    tasks.rows.iter().all(is_own_name) && Kind::of(column) == Kind::Text
 }

@@ -12,12 +12,15 @@ pub enum TableError {
     /// A column is missing, or a cell is unreadable.
     #[error(transparent)]
     Data(#[from] DataError),
-    /// A feature column has mostly numbers, and a cell that is not one.
+    /// A feature column has mostly numbers or dates, and a cell that is not one.
     #[error("{0}. If the column holds codes, mark it as categorical")]
     MixedColumn(DataError),
     /// The named column was chosen twice.
     #[error("column `{0}` is named twice among the task, the target and the features")]
     TwoRoles(String),
+    /// The named column is marked as categorical, which would have no effect.
+    #[error("column `{0}` is marked as categorical, but is not among the features")]
+    NotAFeature(String),
     /// More than [`MAX_FEATURES`] features.
     #[error("{file}: {found} features exceed the limit of {MAX_FEATURES}; choose fewer")]
     TooManyFeatures {

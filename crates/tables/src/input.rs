@@ -8,7 +8,7 @@ use priorwise_gp::{Feature, MAX_MAGNITUDE};
 use serde::{Deserialize, Serialize};
 
 use crate::tasks::Tasks;
-use crate::{Note, TableError};
+use crate::{Kind, Note, TableError};
 
 /// Text with more levels than this also gets a numeric input: each level's mean effect.
 const FEW_LEVELS: usize = 32;
@@ -24,8 +24,9 @@ const SHRINKAGE: f64 = 2.0;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
+    pub kind: Kind,
     /// For text, the code of each level of training, with its effect on the target.
-    pub levels: Option<BTreeMap<u64, f64>>,
+    pub levels: BTreeMap<u64, f64>,
 }
 
 /// Sums of residuals and their counts, one a fold.
@@ -35,17 +36,17 @@ impl Input {
     /// Learns the encoding from the `training` rows, and encodes the whole column for training.
     pub fn fit(
         column: Column,
-        is_numeric: bool,
+        kind: Kind,
         training: &Tasks,
         targets: &[f64],
     ) -> Result<(Self, Vec<Vec<f64>>), TableError> {
-        let name = column.name().to_owned();
-        if is_numeric {
-            let values = numbers(column).map_err(|error| match error {
+        let mut input = Self { name: column.name().into(), kind, levels: BTreeMap::new() };
+        if kind != Kind::Text {
+            let encoded = input.encode(column).map_err(|error| match error {
                 TableError::Data(cause) => TableError::MixedColumn(cause),
                 other => other,
             })?;
-            return Ok((Self { name, levels: None }, vec![values]));
+            return Ok((input, encoded));
         }
         let tallies = tally_levels(column, training, targets);
         let mut commonest: Vec<_> = tallies.iter().collect();
@@ -56,7 +57,7 @@ impl Input {
             .into_iter()
             .take(MAX_LEVELS)
             .map(|(level, tally)| (code(level), effect(tally, None)));
-        let input = Self { name, levels: Some(levels.collect()) };
+        input.levels = levels.collect();
         let mut encoded = input.encode(column)?;
         if let Some(effects) = encoded.get_mut(1) {
             for (task, rows) in training.rows.iter().enumerate() {
@@ -70,31 +71,32 @@ impl Input {
 
     /// The kinds of the columns that [`Input::encode`] gives.
     pub fn kinds(&self) -> &'static [Feature] {
-        match &self.levels {
-            None => &[Feature::Number],
-            Some(levels) if levels.len() <= FEW_LEVELS => &[Feature::Category],
-            Some(_) => &[Feature::Category, Feature::Number],
+        match self.kind {
+            Kind::Number | Kind::Date => &[Feature::Number],
+            Kind::Text if self.levels.len() <= FEW_LEVELS => &[Feature::Category],
+            Kind::Text => &[Feature::Category, Feature::Number],
         }
     }
 
     /// One or two columns of inputs, in which each row depends on its own cell alone.
     pub fn encode(&self, column: Column) -> Result<Vec<Vec<f64>>, TableError> {
-        let Some(levels) = &self.levels else {
-            return Ok(vec![numbers(column)?]);
-        };
         let encode = |kind: &Feature| {
             let value = |level| match kind {
                 Feature::Category => code(level) as f64,
-                Feature::Number => levels.get(&code(level)).copied().unwrap_or(0.0),
+                Feature::Number => self.levels.get(&code(level)).copied().unwrap_or(0.0),
             };
             column.cells().map(level).map(value).collect()
         };
-        Ok(self.kinds().iter().map(encode).collect())
+        Ok(match self.kind {
+            Kind::Number => vec![numbers(column)?],
+            Kind::Date => vec![column.days()?],
+            Kind::Text => self.kinds().iter().map(encode).collect(),
+        })
     }
 
     /// The levels in `column` that training did not have, if any.
     pub fn unseen(&self, column: Column) -> Option<Note> {
-        let known = self.levels.as_ref()?;
+        let known = (self.kind == Kind::Text).then_some(&self.levels)?;
         let mut seen = HashSet::from([""]);
         let is_new = |&level: &_| !known.contains_key(&code(level)) && seen.insert(level);
         let levels: Vec<_> = column.cells().map(level).filter(is_new).map(String::from).collect();
@@ -143,7 +145,7 @@ fn tally_levels<'a>(
     let overall = mean(&training.rows.concat());
     let mut tallies = BTreeMap::<&str, Tally>::new();
     for (task, rows) in training.rows.iter().enumerate() {
-        let varies = rows.iter().any(|&row| column.cell(row) != column.cell(rows[0]));
+        let varies = rows.iter().any(|&row| level(column.cell(row)) != level(column.cell(rows[0])));
         let baseline = if varies { mean(rows) } else { overall };
         for &row in rows {
             let (sum, count) =

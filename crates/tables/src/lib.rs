@@ -8,7 +8,7 @@ mod note;
 pub mod output;
 mod tasks;
 
-pub use columns::{LeftOut, MAX_FEATURES, Roles};
+pub use columns::{Kind, LeftOut, MAX_FEATURES, Roles};
 pub use error::TableError;
 pub use model::{FitReport, Prediction, Predictions, TableModel};
 pub use note::Note;

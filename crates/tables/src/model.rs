@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::input::{Input, numbers};
 use crate::note::{Note, alike};
 use crate::tasks::Tasks;
-use crate::{LeftOut, Roles, TableError};
+use crate::{Kind, LeftOut, Roles, TableError};
 
 /// A prior over a table's tasks, with all that is needed to apply it to another table.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,8 +32,8 @@ pub struct FitReport {
     pub rows: usize,
     /// Rows skipped for want of one.
     pub skipped: usize,
-    /// Each feature's name and, for text, its number of levels.
-    pub features: Vec<(String, Option<usize>)>,
+    /// Each feature's name, its kind and, for text, its number of levels.
+    pub features: Vec<(String, Kind, usize)>,
     /// Columns that did not become features, and why.
     pub left_out: Vec<(String, LeftOut)>,
     /// What the user should check.
@@ -99,9 +99,9 @@ impl TableModel {
 
         let (mut inputs, mut columns) = (vec![], vec![]);
         let mut notes = Vec::from_iter(alike(ids));
-        for (column, is_numeric) in selection.features {
-            notes.extend((!is_numeric).then(|| alike(column)).flatten());
-            let (input, encoded) = Input::fit(column, is_numeric, &training, &targets)?;
+        for (column, kind) in selection.features {
+            notes.extend((kind == Kind::Text).then(|| alike(column)).flatten());
+            let (input, encoded) = Input::fit(column, kind, &training, &targets)?;
             inputs.push(input);
             columns.extend(encoded);
         }
@@ -110,8 +110,7 @@ impl TableModel {
         let kinds: Vec<_> = inputs.iter().flat_map(Input::kinds).copied().collect();
         let (gp, info) = HierarchicalGp::fit(&data, &kinds, key)?;
 
-        let describe =
-            |input: &Input| (input.name.clone(), input.levels.as_ref().map(|levels| levels.len()));
+        let describe = |input: &Input| (input.name.clone(), input.kind, input.levels.len());
         let rows = data.labels().rows();
         let report = FitReport {
             tasks,

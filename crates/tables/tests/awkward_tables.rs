@@ -1,7 +1,7 @@
 //! Generated tables of awkward shapes and values, from text to predictions.
 
 use priorwise_core::{Key, Rng};
-use priorwise_tables::{LeftOut, Note, Prediction, Roles, Table, TableModel, output};
+use priorwise_tables::{Kind, LeftOut, Note, Prediction, Roles, Table, TableModel, output};
 use rand::RngExt;
 use rand_distr::{Poisson, StandardNormal};
 
@@ -72,7 +72,7 @@ fn levels(draw: &mut Draw, level: usize) -> (String, f64) {
 
 #[test]
 fn awkward_values_are_predicted_well_and_honestly() {
-    let cases: [(&str, Recipe, f64, f64); 13] = [
+    let cases: [(&str, Recipe, f64, f64); 14] = [
         ("plain", line, 1.0, 0.37),
         ("huge", |d| (format!("{:?}", d.x * 1e200), line(d).1 * 1e200), 1e200, 0.37),
         ("tiny", |d| (format!("{:?}", d.x * 1e-200), line(d).1 * 1e-200), 1e-200, 0.37),
@@ -116,6 +116,16 @@ fn awkward_values_are_predicted_well_and_honestly() {
             1.0,
             0.75,
         ),
+        (
+            "dates",
+            |d| {
+                let [year, month, day] = [2015..2025, 1..13, 1..29].map(|r| d.rng.random_range(r));
+                d.x = f64::from(12 * (year - 2020) + month) / 35.0;
+                (format!("{year}-{month:02}-{day:02}"), line(d).1)
+            },
+            1.0,
+            0.37,
+        ),
         ("duplicate rows", |d| (d.x.signum().to_string(), d.offset + d.x.signum()), 1.0, 0.01),
     ];
     for (name, recipe, unit, bound) in cases {
@@ -138,6 +148,62 @@ fn counts_and_zeros_get_unbiased_means_and_no_negative_bounds() {
         assert!((0.85..1.15).contains(&ratio), "{ratio}");
         assert!(found.iter().all(|row| row.q05 >= 0.0) && score(&model, recipe, 1.0).1 > 0.85);
     }
+}
+
+/// Zero nine times in ten, and otherwise heavy-tailed.
+fn rare(draw: &mut Draw) -> (String, f64) {
+    let size = (0.5 * (draw.offset + draw.x) + draw.noise).exp();
+    (draw.x.to_string(), f64::from(draw.rng.random_bool(0.1)) * size)
+}
+
+#[test]
+fn mostly_zero_targets_keep_their_mean_and_spread() {
+    let rounded: Recipe = |d| (d.x.to_string(), rare(d).1 + 1e-16 * d.noise.abs());
+    for recipe in [rare, rounded] {
+        // The training tasks again, since a fresh sample of rare values has another mean.
+        let (text, truths) = generate(recipe, [200, 8, 0], 1);
+        let found = predict(&fit(recipe, 200, 8), &text);
+        let bias = found.iter().map(|row| row.mean).sum::<f64>() / truths.iter().sum::<f64>();
+        let errors = found.iter().zip(&truths).map(|(row, truth)| (row.mean - truth).powi(2));
+        let variance: f64 = found.iter().map(|row| row.sd * row.sd).sum();
+        let spread = (variance / errors.sum::<f64>()).sqrt();
+        assert!((0.88..1.12).contains(&bias) && (0.7..1.3).contains(&spread), "{bias}, {spread}");
+    }
+}
+
+#[test]
+fn predictions_follow_the_targets_scale_and_origin() {
+    let summaries = |recipe: Recipe| {
+        let found = predict(&fit(recipe, 40, 8), &generate(recipe, [20, 5, 3], 2).0);
+        found.into_iter().map(|row| [row.mean, row.sd, row.q95])
+    };
+    let plain = summaries(|d| (d.x.to_string(), rare(d).1 - 1.0));
+    let moved = summaries(|d| (d.x.to_string(), 1e-6 * rare(d).1 - 5e-3));
+    for ([mean, sd, q95], moved) in plain.zip(moved) {
+        let expected = [1e-6 * (mean + 1.0) - 5e-3, 1e-6 * sd, 1e-6 * (q95 + 1.0) - 5e-3];
+        assert!(expected.iter().zip(moved).all(|(a, b)| (a - b).abs() < 1e-9), "{moved:?}");
+    }
+}
+
+#[test]
+fn a_target_that_was_always_zero_adds_no_scale_of_its_own() {
+    let model = fit(|d| (d.x.to_string(), 0.0), 6, 5);
+    for found in predict(&model, "task,x,y\na,0,\nb,1,1e-100\nb,2,\nc,1,-1e-100\nc,-1,\n") {
+        assert!(found.mean.abs() <= 1e-100, "{found:?}");
+    }
+}
+
+#[test]
+fn rare_events_in_a_table_too_long_to_search_whole_still_give_a_spread() {
+    let model = fit(|d| ("1".into(), f64::from(d.task == 70 && d.x > 0.0)), 10_000, 5);
+    let found = predict(&model, "task,x,y\na,1,0\na,1,\n")[0];
+    assert!((0.003..0.03).contains(&found.sd) && found.mean < 1e-3, "{found:?}");
+}
+
+#[test]
+fn a_feature_that_was_empty_in_training_may_later_hold_text() {
+    let model = fit(|d| (String::new(), d.offset), 5, 2);
+    assert_eq!(predict(&model, "task,x,y\na,late,\n").len(), 1);
 }
 
 #[test]
@@ -218,7 +284,7 @@ fn row_numbers_and_task_names_are_not_features_by_default() {
         ",n,rownames,task,name,day,y\n0,1,9,1,Al,0,1\n1,2,4,1,Al,1,2\n2,3,7,2,Bo,0,2\n3,4,8,2,Bo,1,4\n",
     );
     let (_, report) = TableModel::fit(&table, &Roles::new("task", "y"), Key::new(0)).unwrap();
-    assert_eq!(report.features, [("day".into(), None)]);
+    assert_eq!(report.features, [("day".into(), Kind::Number, 0)]);
     let reasons: Vec<_> = report.left_out.iter().map(|(_, reason)| *reason).collect();
     assert_eq!(
         reasons,

@@ -114,6 +114,16 @@ fn features_can_be_none_or_forced_to_be_categories() {
 }
 
 #[test]
+fn dates_are_read_as_time_and_a_bad_one_is_refused() {
+    let desk = Desk::new();
+    let dated = (0..6).fold(history(), |text, week| {
+        text.replace(&format!(",{week},"), &format!(",2024-01-0{},", week + 1))
+    });
+    assert!(printed(desk.fit(&dated, &[])).contains("week (date)"));
+    assert_refused(desk.predict(NEW_SHOPS), 1, "new.csv, row 2, column `week`: `0` is not a date");
+}
+
+#[test]
 fn a_bad_table_is_refused_with_its_file_row_and_column() {
     let desk = Desk::new();
     let with_row = |row: &str| format!("{}{row}\n", history());
@@ -140,6 +150,7 @@ fn a_bad_table_is_refused_with_its_file_row_and_column() {
         2,
         "`sales` is named twice",
     );
+    assert_refused(desk.fit(&history(), &["--categorical", "shop"]), 2, "not among the features");
     assert!(!fs::exists(desk.path("model")).unwrap());
 
     printed(desk.fit(&history(), &[]));

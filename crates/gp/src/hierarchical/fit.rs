@@ -184,7 +184,8 @@ impl HierarchicalGp {
         }
 
         let per_task = (FEW_ROWS / tasks).clamp(SEARCH_ROWS_PER_TASK, MEAN_ROWS_PER_TASK);
-        let searched = sample::choose_rows(data, per_task, SEARCH_ROWS, key.child("search"));
+        let mut searched = sample::choose_rows(data, per_task, SEARCH_ROWS, key.child("search"));
+        searched.extend(sample::missed_exception(labels, &searched, per_task));
         let encoder = Encoder::fit(data.inputs(), features);
         let objective = Objective::new(data, encoder, &searched, key.child("inducing"));
         let best = objective.search().ok_or(GpError::NotPositiveDefinite)?;

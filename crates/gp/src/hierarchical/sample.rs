@@ -2,7 +2,7 @@
 
 use faer::Mat;
 use priorwise_core::Key;
-use priorwise_core::fewshot::Labelled;
+use priorwise_core::fewshot::{Labelled, Ragged};
 use rand::seq::{SliceRandom, index};
 use rand_distr::{Distribution, weighted::WeightedIndex};
 
@@ -30,6 +30,16 @@ pub fn choose_rows(data: &Labelled, per_task: usize, total: usize, key: Key) -> 
         chosen.push(picks.into_iter().map(|pick| rows.start + pick).collect());
     }
     chosen
+}
+
+/// If all `chosen` rows have the same label, a row with another and up to `most` rows of its task.
+/// A search that missed every rare event would otherwise learn that labels never vary.
+pub fn missed_exception(labels: &Ragged, chosen: &[Vec<usize>], most: usize) -> Option<Vec<usize>> {
+    let mut seen = chosen.iter().flatten().map(|&row| labels.values()[row]);
+    let usual = seen.next().filter(|&first| seen.all(|y| y == first))?;
+    let row = labels.values().iter().position(|&y| y != usual)?;
+    let task = (0..labels.tasks()).map(|task| labels.rows_of(task)).find(|t| t.contains(&row))?;
+    Some(task.filter(|&other| other != row).take(most).chain([row]).collect())
 }
 
 /// Splits the chosen rows, one list a task, into runs of tasks that each make a block.
