@@ -83,17 +83,21 @@ fn changes(method: &str, BanditSettings { arms, pulls }: BanditSettings, tier: T
         (_, "learned-index", 10, _) => json!({"steps": 4e6, "trials": 256}),
         (_, "learned-index", 100, _) => json!({}),
         (_, "learned-index", _, 50) => json!({"steps": 12e6, "trials": 16}),
-        (_, "learned-index", ..) => json!({"steps": 30e6}),
+        (_, "learned-index", ..) => json!({
+            "steps": 30e6, "hidden": 32,
+            "advantage_lambda": 0.1, "value_lambda": 0.8, "entropy_weight": 0.005,
+        }),
         (Tier::Quick, _, 10, _) => json!({"steps": 10e6, "trials": 512}),
         (Tier::Quick, ..) => json!({"steps": 50e6}),
         (_, _, 10, 50) => json!({"steps": 30e6, "trials": 512, "entropy_weight": 0.04}),
         (_, _, 10, _) => json!({"steps": 20e6, "trials": 512}),
         (_, _, 100, 50) => json!({"steps": 60e6, "repeat": true, "entropy_weight": 0.02}),
         (_, _, 100, _) => json!({"steps": 100e6, "entropy_weight": 0.12}),
-        (_, _, _, 50) => {
-            json!({"steps": 100e6, "trials": 64, "repeat": true, "entropy_weight": 0.01})
-        }
-        _ => json!({"steps": 150e6, "trials": 64}),
+        (_, _, _, 50) => json!({
+            "steps": 80e6, "trials": 64, "learning_rate": 5e-3,
+            "repeat": true, "entropy_weight": 0.02,
+        }),
+        _ => json!({"steps": 150e6, "trials": 64, "learning_rate": 5e-3, "entropy_weight": 0.2}),
     }
 }
 
