@@ -88,10 +88,19 @@ fn changes(method: &str, BanditSettings { arms, pulls }: BanditSettings, tier: T
             "advantage_lambda": 0.1, "value_lambda": 0.8, "entropy_weight": 0.005,
         }),
         (Tier::Quick, _, 10, _) => json!({"steps": 10e6, "trials": 512}),
-        (Tier::Quick, ..) => json!({"steps": 50e6}),
         (_, _, 10, 50) => json!({"steps": 30e6, "trials": 512, "entropy_weight": 0.04}),
         (_, _, 10, _) => json!({"steps": 20e6, "trials": 512}),
-        (_, _, 100, 50) => json!({"steps": 60e6, "repeat": true, "entropy_weight": 0.02}),
+        (_, _, 100, 5) => json!({
+            "steps": if tier == Tier::Quick { 50e6 } else { 100e6 },
+            "learning_rate": 3e-3, "discount": 1, "value_lambda": 0.8,
+            "entropy_weight": 0.04, "value_weight": 0.05,
+        }),
+        (_, _, 100, 50) => json!({
+            "steps": 50e6, "trials": 256, "minibatches": 8, "hidden": 32, "head": 32,
+            "repeat": true, "reward_by_action": false,
+            "learning_rate": 3e-3, "discount": 1, "advantage_lambda": 0.8,
+            "entropy_weight": 0.03, "value_weight": 0.01,
+        }),
         (_, _, 100, _) => json!({"steps": 100e6, "entropy_weight": 0.12}),
         (_, _, _, 50) => json!({
             "steps": 80e6, "trials": 64, "learning_rate": 5e-3,
