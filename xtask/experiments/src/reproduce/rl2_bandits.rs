@@ -58,7 +58,7 @@ fn setting(pulls: usize, arms: usize) -> String {
 fn candidates(method: &str) -> Vec<Rule> {
     match method {
         "random" => vec![Rule::Random],
-        "gittins" => [0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998]
+        "gittins" => [0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999]
             .map(|discount| Rule::Gittins { discount })
             .into(),
         "thompson" => vec![Rule::Thompson],
