@@ -87,7 +87,6 @@ fn changes(method: &str, BanditSettings { arms, pulls }: BanditSettings, tier: T
             "steps": 30e6, "hidden": 32,
             "advantage_lambda": 0.1, "value_lambda": 0.8, "entropy_weight": 0.005,
         }),
-        (Tier::Quick, _, 10, _) => json!({"steps": 10e6, "trials": 512}),
         (_, _, 10, 50) => json!({"steps": 30e6, "trials": 512, "entropy_weight": 0.04}),
         (_, _, 10, _) => json!({"steps": 20e6, "trials": 512}),
         (_, _, 100, 5) => json!({
