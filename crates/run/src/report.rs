@@ -39,6 +39,9 @@ impl Table {
     }
 }
 
+/// A line's name and points.
+pub type Line = (String, Vec<(f64, f64)>);
+
 /// Named lines on shared axes.
 #[derive(Clone, Debug, Default)]
 pub struct Chart {
@@ -46,14 +49,14 @@ pub struct Chart {
     pub title: String,
     /// The labels of the horizontal and the vertical axis.
     pub axes: [String; 2],
-    /// Each line's name and points.
-    pub lines: Vec<(String, Vec<(f64, f64)>)>,
+    /// What to draw.
+    pub lines: Vec<Line>,
 }
 
 impl Chart {
     fn svg(&self) -> String {
         let palette = Palette::wong();
-        let line = |((name, points), colour): (&(String, Vec<(f64, f64)>), &String)| {
+        let line = |((name, points), colour): (&Line, &String)| {
             Plot::Line(
                 LinePlot::new().with_data(points.clone()).with_color(colour).with_legend(name),
             )
