@@ -108,7 +108,7 @@ fn measure<'a>(
     common: &Common,
 ) -> anyhow::Result<Settings> {
     let sizes = sizes(workload, changes)?;
-    let (recipe, operations) = (workload.prepare)(&sizes, common.seed.unwrap_or(0))?;
+    let (recipe, operations) = (workload.prepare)(&sizes, common.seed())?;
     let mut trainer = recipe.trainer(common.device)?;
     let first = trainer.step(0)?[0].1;
     let (mut seconds, mut last) = (Vec::new(), first);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use priorwise_core::{Arrays, Key};
-use priorwise_run::store::Format;
+use priorwise_run::{progress::say, store::Format};
 use priorwise_tables::{FitReport, Kind, Note, Roles, Table, TableError, TableModel};
 
 use super::{Common, usage};
@@ -63,7 +63,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
         categorical: named(&args.categorical),
         ..Roles::new(&args.task, &args.target)
     };
-    let key = Key::new(common.seed.unwrap_or(0));
+    let key = Key::new(common.seed());
     let fitted = match args.method {
         Method::Hgp => TableModel::fit(&table, &roles, key),
     };
@@ -79,7 +79,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
 
 /// Prints to standard error. If that is closed, the results still follow.
 pub fn print_notes(notes: &[Note]) {
-    let _ = notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"));
+    notes.iter().for_each(|note| say(format!("note: {note}")));
 }
 
 /// Fails before the fit, not after it, if the model would have nowhere to go.

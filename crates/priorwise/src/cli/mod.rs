@@ -43,7 +43,7 @@ enum Command {
 pub struct Common {
     /// The root of all random streams [default: 0]
     #[arg(long, global = true)]
-    pub seed: Option<u64>,
+    seed: Option<u64>,
     /// Where networks run: cpu, ndarray or wgpu
     #[arg(long, global = true, default_value_t)]
     pub device: DeviceName,
@@ -53,6 +53,11 @@ pub struct Common {
 }
 
 impl Common {
+    /// The seed given, or the default.
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
     /// Starts the threads, runs `command`, and reports a failure on standard error.
     /// The status is 2 for a wrong call and 1 for any other failure.
     pub fn run(&self, command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {

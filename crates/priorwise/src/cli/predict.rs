@@ -23,7 +23,7 @@ pub struct Args {
 pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     let (model, _) = MODEL.load::<TableModel>(&args.model)?;
     let table = Table::read(&args.table)?;
-    let predictions = model.predict(&table, Key::new(common.seed.unwrap_or(0)))?;
+    let predictions = model.predict(&table, Key::new(common.seed()))?;
     print_notes(&predictions.notes);
 
     let mut writer = csv::Writer::from_writer(io::stdout().lock());

@@ -41,7 +41,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     for (name, value) in &args.set {
         trained.set(name, value.clone())?;
     }
-    print_scores(&trained, args.trials, common.seed.unwrap_or(0), common.device)
+    print_scores(&trained, args.trials, common.seed(), common.device)
 }
 
 #[derive(Serialize)]

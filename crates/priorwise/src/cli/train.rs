@@ -48,10 +48,9 @@ pub struct Args {
 pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     let (folder, (mut run, mut trainer)) = match (&args.resume, &args.env, &args.algo, &args.out) {
         (Some(folder), ..) => (folder, resume(folder, common)?),
-        (_, Some(env), Some(algo), Some(folder)) => (
-            folder,
-            start(folder, Recipe::new(env, algo, common.seed.unwrap_or(0))?, args, common)?,
-        ),
+        (_, Some(env), Some(algo), Some(folder)) => {
+            (folder, start(folder, Recipe::new(env, algo, common.seed())?, args, common)?)
+        }
         _ => return Err(usage("give --env, --algo and --out, or --resume")),
     };
     run.checkpoint_interval = Duration::from_secs(args.checkpoint_every);

@@ -99,7 +99,7 @@ impl Workplace {
             folder: out.join(experiment),
             experiment,
             tier,
-            seed: common.seed.unwrap_or(0),
+            seed: common.seed(),
             device: common.device,
             commit,
         }

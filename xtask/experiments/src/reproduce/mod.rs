@@ -96,7 +96,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
             writeln!(out, "{:16}{}", experiment.id, experiment.question)
         })?);
     }
-    let plan = plan(args, common.seed.unwrap_or(0))?;
+    let plan = plan(args, common.seed())?;
     common.device.open().map_err(priorwise::Error::from)?;
     claim(&args.out, args.force)?;
     let chosen =
