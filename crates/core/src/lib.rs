@@ -2,10 +2,14 @@
 
 pub mod agent;
 pub mod arrays;
+pub mod attributes;
+pub mod classes;
 pub mod environment;
+pub mod episodes;
 pub mod evaluation;
 pub mod family;
 pub mod fewshot;
+pub mod images;
 mod key;
 pub mod names;
 pub mod settings;

@@ -1,0 +1,4 @@
+//! Episodes from images: by class, and by attribute.
+
+mod attributes;
+mod classes;
