@@ -6,7 +6,7 @@ use crate::cell::{self, DecimalMark};
 use crate::{DataError, Place, date};
 
 /// Characters of a cell that an error quotes.
-const QUOTED: usize = 60;
+pub(crate) const QUOTED: usize = 60;
 
 /// Named columns of text. A cell stays text until its column is asked for as numbers.
 #[derive(Debug, Clone)]

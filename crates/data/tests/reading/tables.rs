@@ -1,4 +1,4 @@
-//! Files as people save them give the clean file's values, or an error that names the cause.
+//! Tables in their many dialects.
 
 use priorwise_data::{DataError, Table};
 
