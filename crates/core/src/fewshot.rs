@@ -18,6 +18,14 @@ pub enum ShapeError {
     /// Two arrays differ in their number of tasks, or in the rows of one task.
     #[error("the arrays differ in their number of tasks or of rows in a task")]
     Rows,
+    /// An array has the wrong number of tasks.
+    #[error("expected {expected} tasks, found {found}")]
+    Tasks {
+        /// The number needed.
+        expected: usize,
+        /// The number given.
+        found: usize,
+    },
     /// The rows have the wrong width.
     #[error("expected rows of width {expected}, found {found}")]
     Width {
@@ -95,6 +103,49 @@ impl Ragged {
         }
     }
 
+    /// An array of `width` with the same tasks and rows.
+    pub fn with_values(&self, width: usize, values: Vec<f64>) -> Result<Self, ShapeError> {
+        Self::new(width, self.lengths(), values)
+    }
+
+    /// The number of rows in each task.
+    pub fn lengths(&self) -> impl Iterator<Item = usize> + '_ {
+        self.starts.windows(2).map(|pair| pair[1] - pair[0])
+    }
+
+    /// A new array with one task for each list of rows, which are numbered through all tasks.
+    pub fn gather<R: IntoIterator<Item = usize>>(
+        &self,
+        tasks: impl IntoIterator<Item = R>,
+    ) -> Self {
+        let (mut starts, mut values, mut count) = (vec![0], Vec::new(), 0);
+        for rows in tasks {
+            for row in rows {
+                values.extend_from_slice(self.row(row));
+                count += 1;
+            }
+            starts.push(count);
+        }
+        Self { width: self.width, starts, values }
+    }
+
+    /// Each task's rows, and then its rows in `other`.
+    pub fn joined(&self, other: &Self) -> Result<Self, ShapeError> {
+        other.check_width(self.width)?;
+        other.check_tasks(self.tasks())?;
+        let mut values = Vec::with_capacity(self.values.len() + other.values.len());
+        for (task, array) in (0..self.tasks()).flat_map(|task| [(task, self), (task, other)]) {
+            array.rows_of(task).for_each(|row| values.extend(array.row(row)));
+        }
+        Self::new(self.width, self.lengths().zip(other.lengths()).map(|(a, b)| a + b), values)
+    }
+
+    /// Checks that there are `expected` tasks.
+    pub fn check_tasks(&self, expected: usize) -> Result<(), ShapeError> {
+        let found = self.tasks();
+        (found == expected).then_some(()).ok_or(ShapeError::Tasks { expected, found })
+    }
+
     /// Checks that `other` has the same tasks and rows.
     pub fn check_rows(&self, other: &Self) -> Result<(), ShapeError> {
         (self.starts == other.starts).then_some(()).ok_or(ShapeError::Rows)
@@ -130,6 +181,19 @@ impl Labelled {
     pub fn labels(&self) -> &Ragged {
         &self.labels
     }
+
+    /// [`Ragged::gather`] on inputs and labels alike.
+    pub fn gather<R: IntoIterator<Item = usize>>(
+        &self,
+        tasks: impl IntoIterator<Item = R> + Clone,
+    ) -> Self {
+        Self { inputs: self.inputs.gather(tasks.clone()), labels: self.labels.gather(tasks) }
+    }
+
+    /// Each task's rows, and then its rows in `other`.
+    pub fn joined(&self, other: &Self) -> Result<Self, ShapeError> {
+        Self::new(self.inputs.joined(&other.inputs)?, self.labels.joined(&other.labels)?)
+    }
 }
 
 /// A learned prior over tasks, which a few labelled rows turn into a predictor for a new task.
@@ -162,6 +226,29 @@ pub trait Predictive {
 
     /// One independent draw from each marginal, `[task, row, label]`.
     fn sample(&self, key: Key) -> Ragged;
+
+    /// The entropy of each marginal, in row order. By default it is [`sampled_entropy`].
+    fn entropy(&self, key: Key) -> Vec<f64> {
+        sampled_entropy(self, key)
+    }
+}
+
+/// The entropy of each marginal, as minus the mean log density of 128 draws.
+pub fn sampled_entropy<P: Predictive + ?Sized>(prediction: &P, key: Key) -> Vec<f64> {
+    const DRAWS: usize = 128;
+    let mut sums = Vec::new();
+    for key in key.indices(0..DRAWS) {
+        let terms = prediction.log_prob(&prediction.sample(key)).expect("draws are labels");
+        sums.resize(terms.len(), 0.0);
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum -= term / DRAWS as f64);
+    }
+    sums
+}
+
+/// A prediction of class labels, which are the numbers 0, 1, … in one column.
+pub trait Classification: Predictive {
+    /// `[task, row, class]`.
+    fn probabilities(&self) -> Ragged;
 }
 
 /// Summaries of a prediction of real labels, each `[task, row, label]`.

@@ -17,6 +17,9 @@ pub enum TrainError {
     /// The environment broke its contract.
     #[error(transparent)]
     Environment(#[from] EnvironmentError),
+    /// The learner refused a batch of few-shot tasks.
+    #[error(transparent)]
+    Tasks(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl TrainError {

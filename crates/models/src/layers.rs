@@ -7,50 +7,75 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, Rng};
-use priorwise_ops::{Activation, Dense, Gru, Network};
+use priorwise_ops::{Activation, Gru, Layer, Network};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
 /// A normal matrix in which an output's variance is `gain`² times the inputs', and zero biases.
-fn initial_weights(layer: &Dense, gain: f32, rng: &mut Rng) -> Vec<f32> {
-    let deviation = gain / (layer.inputs as f32).sqrt();
+fn affine_weights([fan_in, fan_out]: [usize; 2], gain: f32, rng: &mut Rng) -> Vec<f32> {
+    let deviation = gain / (fan_in as f32).sqrt();
     let matrix = iter::repeat_with(|| deviation * rng.sample::<f32, _>(StandardNormal));
-    matrix.take(layer.inputs * layer.outputs).chain(iter::repeat_n(0.0, layer.outputs)).collect()
+    matrix.take(fan_in * fan_out).chain(iter::repeat_n(0.0, fan_out)).collect()
 }
 
-/// A feed-forward network.
+/// Flat weights to start from. The last layer's matrix is `output_gain` times its usual size.
+pub fn initial_weights(network: &Network, output_gain: f32, key: Key) -> Vec<f32> {
+    let (layers, mut rng) = (network.layers(), key.rng());
+    let draw = |(index, layer): (usize, &Layer)| match layer.fans() {
+        Some(fans) if index + 1 == layers.len() => affine_weights(fans, output_gain, &mut rng),
+        Some(fans) => affine_weights(fans, 1.0, &mut rng),
+        // Scales, and then shifts.
+        None => [1.0, 0.0].map(|value| vec![value; layer.parameters() / 2]).concat(),
+    };
+    layers.iter().enumerate().flat_map(draw).collect()
+}
+
+/// A feed-forward network with its weights.
 #[derive(Module, Debug)]
-pub struct Mlp {
+pub struct Net {
     weights: Param<Tensor<1>>,
     #[module(skip)]
     network: Network,
 }
 
-impl Mlp {
-    /// Dense layers between successive `widths`. The last starts `output_gain` times its usual size.
-    pub fn new(
+impl Net {
+    /// `network` with its [`initial_weights`].
+    pub fn new(network: Network, output_gain: f32, key: Key, device: &Device) -> Self {
+        let weights = initial_weights(&network, output_gain, key);
+        Self { weights: Param::from_tensor(Tensor::from_data(weights.as_slice(), device)), network }
+    }
+
+    /// Dense layers between successive `widths`.
+    pub fn dense(
         widths: &[usize],
         activation: Activation,
         output_gain: f32,
         key: Key,
         device: &Device,
     ) -> Self {
-        let network = Network::dense(widths, activation);
-        let mut rng = key.rng();
-        let draw = |(index, layer)| {
-            initial_weights(
-                layer,
-                if index + 2 == widths.len() { output_gain } else { 1.0 },
-                &mut rng,
-            )
-        };
-        let weights: Vec<f32> = network.layers().iter().enumerate().flat_map(draw).collect();
-        Self { weights: Param::from_tensor(Tensor::from_data(weights.as_slice(), device)), network }
+        Self::new(Network::dense(widths, activation), output_gain, key, device)
+    }
+
+    /// The layers.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// `[1, parameters]`.
+    pub fn weights(&self) -> Tensor<2> {
+        self.weights.val().unsqueeze()
     }
 
     /// `[batch, rows, inputs]` to `[batch, rows, outputs]`.
     pub fn forward(&self, inputs: Tensor<3>) -> Tensor<3> {
-        self.network.forward(self.weights.val().unsqueeze(), inputs)
+        self.network.forward(self.weights(), inputs)
+    }
+
+    /// A copy that always normalises by the moments of `inputs`, `[rows, inputs]`.
+    #[must_use]
+    pub fn frozen(&self, inputs: Tensor<2>) -> Self {
+        let (network, weights) = self.network.freeze(self.weights(), inputs.unsqueeze());
+        Self { weights: Param::from_tensor(weights.flatten(0, 1)), network }
     }
 }
 
@@ -76,8 +101,8 @@ impl Recurrent {
     ) -> Self {
         let mut rng = key.rng();
         let [from_input, from_state] = gru.projections();
-        let mut weights = initial_weights(
-            &from_input,
+        let mut weights = affine_weights(
+            [from_input.inputs, from_input.outputs],
             (gru.inputs as f32 / active_inputs as f32).sqrt(),
             &mut rng,
         );
@@ -85,7 +110,7 @@ impl Recurrent {
         for bias in &mut weights[update_biases..][..gru.hidden] {
             *bias = rng.random_range(1.0..=longest_memory.max(1) as f32).ln();
         }
-        weights.extend(initial_weights(&from_state, 1.0, &mut rng));
+        weights.extend(affine_weights([from_state.inputs, from_state.outputs], 1.0, &mut rng));
         Self { weights: Param::from_tensor(Tensor::from_data(weights.as_slice(), device)), gru }
     }
 

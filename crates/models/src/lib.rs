@@ -1,8 +1,13 @@
 #![doc = include_str!("../README.md")]
 
 mod adam;
+mod distributions;
+pub mod host;
 mod layers;
+mod mixture;
 pub mod parameters;
 
 pub use adam::Adam;
-pub use layers::{Mlp, Recurrent};
+pub use distributions::{DiagonalGaussian, LOG_ROOT_TWO_PI, log_sum_exp};
+pub use layers::{Net, Recurrent, initial_weights};
+pub use mixture::GaussianMixture;

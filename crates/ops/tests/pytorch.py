@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch.func import functional_call
+from torch.nn import functional
 
 
 def pattern(count: int, salt: int) -> Tensor:
@@ -64,6 +65,30 @@ def maml(weights: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
     return torch.stack(errors)
 
 
+def conv_network(weights: Tensor, images: Tensor, support: int) -> Tensor:
+    """Convolution, batch norm over the support rows, pooling, ReLU, convolution, layer norm, dense."""
+    w1, b1, scale1, shift1, w2, b2, scale2, shift2, w3, b3 = weights.split(
+        [54, 3, 3, 3, 54, 2, 2, 2, 24, 3]
+    )
+    values = images.view(-1, 7, 6, 2).permute(0, 3, 1, 2)
+    values = functional.conv2d(values, w1.view(3, 3, 2, 3).permute(3, 2, 0, 1), b1, padding=1)
+    variance, mean = torch.var_mean(values[:support], (0, 2, 3), correction=0, keepdim=True)
+    values = (values - mean) / (variance + 1e-5).sqrt()
+    values = functional.max_pool2d(values * scale1[:, None, None] + shift1[:, None, None], 2).relu()
+    values = functional.conv2d(values, w2.view(3, 3, 3, 2).permute(3, 2, 0, 1), b2, 2, 1)
+    values = functional.group_norm(values, 1, scale2, shift2)
+    return values.permute(0, 2, 3, 1).flatten(1) @ w3.view(8, 3) + b3
+
+
+def conv_maml(weights: Tensor, inputs: Tensor) -> Tensor:
+    """The logits of five rows after two steps of cross-entropy on the first three."""
+    adapted, images = weights, inputs.view(5, -1)
+    for _ in range(2):
+        loss = functional.cross_entropy(conv_network(adapted, images[:3], 3), torch.arange(3))
+        adapted = adapted - 0.3 * torch.autograd.grad(loss, adapted, create_graph=True)[0]
+    return conv_network(adapted, images, 3)
+
+
 def adam() -> list[list[float]]:
     """The weights after three updates, of which the norm limit clips the later two."""
     weights = pattern(19, 1).requires_grad_()
@@ -80,6 +105,7 @@ if __name__ == "__main__":
         "gru": record(gru, 63, 24, 9),
         "dense": record(dense, 96, 21),
         "maml": record(maml, 32, 42, 42),
+        "conv_maml": record(conv_maml, 150, 420),
         "adam": adam(),
     }
     Path(__file__).with_suffix(".json").write_text(json.dumps(cases) + "\n")

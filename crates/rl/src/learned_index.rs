@@ -5,7 +5,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Actions, Key, Spec, Steps, settings::within};
-use priorwise_models::Mlp;
+use priorwise_models::Net;
 use priorwise_ops::Activation;
 use serde::{Deserialize, Serialize};
 
@@ -40,8 +40,8 @@ impl Default for LearnedIndexSettings {
 /// An index policy learned from rewards alone, with no teacher.
 #[derive(Module, Debug)]
 pub struct LearnedIndex {
-    index: Mlp,
-    value: Mlp,
+    index: Net,
+    value: Net,
     arms: usize,
     hidden: usize,
     #[module(skip)]
@@ -58,7 +58,13 @@ impl LearnedIndex {
     ) -> Result<Self, SetupError> {
         within("hidden", hidden, 1..=2048)?;
         let network = |inputs, name| {
-            Mlp::new(&[inputs, hidden, hidden, 1], Activation::Relu, 0.01, key.child(name), device)
+            Net::dense(
+                &[inputs, hidden, hidden, 1],
+                Activation::Relu,
+                0.01,
+                key.child(name),
+                device,
+            )
         };
         Ok(Self {
             index: network(FEATURES, "index"),

@@ -5,7 +5,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Actions, Key, Space, Spec, Steps, settings::within};
-use priorwise_models::{Mlp, Recurrent};
+use priorwise_models::{Net, Recurrent};
 use priorwise_ops::{Activation, Gru};
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ impl Default for Rl2Settings {
 #[derive(Module, Debug)]
 pub struct Rl2 {
     memory: Recurrent,
-    head: Mlp,
+    head: Net,
     #[module(skip)]
     layout: Layout,
     #[module(skip)]
@@ -118,7 +118,7 @@ impl Rl2 {
                 key.child("memory"),
                 device,
             ),
-            head: Mlp::new(&widths, Activation::Relu, 0.01, key.child("head"), device),
+            head: Net::dense(&widths, Activation::Relu, 0.01, key.child("head"), device),
             layout,
             settings,
         })

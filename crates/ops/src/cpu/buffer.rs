@@ -7,7 +7,7 @@ use super::Real;
 const CACHE_LINE: usize = 64;
 
 /// The most buffers that a thread keeps for reuse.
-const KEPT: usize = 16;
+const KEPT: usize = 32;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };

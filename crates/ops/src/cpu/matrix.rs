@@ -58,7 +58,7 @@ impl<'a, T: Real> Matrix<'a, T> {
     }
 
     /// Copies the view to `out`, row-major.
-    pub(super) fn copy_to(self, out: &mut [T]) {
+    pub(crate) fn copy_to(self, out: &mut [T]) {
         for (row, out) in out.chunks_exact_mut(self.columns).enumerate() {
             let values = &self.values[row * self.row_stride..];
             match self.column_stride {

@@ -3,6 +3,7 @@
 mod affine;
 mod bridge;
 mod buffer;
+mod dual;
 mod matrix;
 #[cfg(feature = "ndarray")]
 pub(crate) mod ndarray;
@@ -13,10 +14,14 @@ pub(crate) use affine::{Affine, add_affine_gradient};
 pub use bridge::is_host;
 pub(crate) use bridge::{Kernel, Pass, run, serves};
 pub(crate) use buffer::Buffer;
+pub(crate) use dual::{Dual, Moving, Number};
 pub use matrix::matrix_product_peak;
 pub(crate) use matrix::{Matrix, add_product, set_product};
 pub(crate) use panels::Panels;
 pub(crate) use real::Real;
+
+/// The fewest multiplications worth a thread's job.
+pub(crate) const LEAST_JOB: usize = 1 << 20;
 
 /// Compiles `$body` once for each instruction set and picks the widest at run time.
 /// Only code that is inlined into the body benefits, hence the `#[inline(always)]` on its callees.
@@ -51,6 +56,15 @@ pub(crate) fn sum_in_order<T: Real>(parts: impl IntoIterator<Item = Vec<T>>) -> 
         sum
     });
     sum.unwrap_or_default()
+}
+
+/// [`sum_in_order`] for `count` parts that lie one after another.
+pub(crate) fn sum_of_parts<T: Real>(mut parts: Vec<T>, count: usize) -> Vec<T> {
+    let size = parts.len() / count;
+    let (sum, rest) = parts.split_at_mut(size);
+    vectorised!(rest.chunks(size.max(1)).for_each(|part| add(sum, part)));
+    parts.truncate(size);
+    parts
 }
 
 /// Splits `values` into `count` chunks of `size`, or into empty ones if it is empty.

@@ -5,13 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Network, sweep::Sweep};
-use crate::cpu::{Buffer, Kernel, Pass, Real, add, vectorised};
+use crate::cpu::{Buffer, Kernel, LEAST_JOB, Pass, Real, chunks_or_empty, sum_of_parts};
 
-/// Rows that pass through all layers together.
+/// The most rows that pass through all layers together, and the most numbers that they keep.
 const TILE: usize = 128;
-
-/// The fewest multiplications worth a thread's job.
-const LEAST_JOB: usize = 1 << 20;
+const TILE_VALUES: usize = 1 << 21;
 
 /// The most jobs for one set of weights, each with a gradient of its own.
 const MOST_JOBS: usize = 16;
@@ -22,93 +20,110 @@ const MOST_JOBS: usize = 16;
 pub(super) struct Batch {
     network: Network,
     sets: usize,
+    rows_per_task: usize,
     rows_per_set: usize,
     rows_per_job: usize,
-    /// The summed widths of the layers' outputs.
-    units: usize,
+    rows_per_tile: usize,
 }
 
-/// Some rows of one set, and their parts of `N` arrays to fill.
+/// Some rows of one set, its gradient, and their parts of `N` arrays to fill.
 struct Job<'a, T, const N: usize> {
-    set: usize,
     rows: Range<usize>,
+    gradient: &'a mut [T],
     outputs: [(&'a mut [T], usize); N],
 }
 
 impl Batch {
-    pub(super) fn new(network: &Network, sets: usize, rows: usize) -> Self {
-        let rows_per_set = rows / sets;
+    /// `sets` is 1 or the number of tasks.
+    pub(super) fn new(network: &Network, sets: usize, [tasks, rows_per_task]: [usize; 2]) -> Self {
+        let rows_per_set = tasks / sets * rows_per_task;
+        let rows_per_tile = match network.couples_rows() {
+            true => rows_per_task,
+            false => (TILE_VALUES / network.kept()).clamp(1, TILE),
+        };
         let rows_per_job = rows_per_set
             .div_ceil(MOST_JOBS)
-            .max(LEAST_JOB / network.parameters())
-            .next_multiple_of(TILE);
-        let units = network.layers.iter().map(|layer| layer.outputs).sum();
-        Self { network: network.clone(), sets, rows_per_set, rows_per_job, units }
+            .max(LEAST_JOB / network.cost())
+            .next_multiple_of(rows_per_tile);
+        let network = network.clone();
+        Self { network, sets, rows_per_task, rows_per_set, rows_per_job, rows_per_tile }
     }
 
     fn rows(&self) -> usize {
         self.sets * self.rows_per_set
     }
 
-    /// Calls `work` on every tile, with the tile's set, its rows, its parts of `outputs` (arrays by
-    /// row, or empty), and a gradient of `parameters` numbers to add to. Returns each set's gradient.
+    /// Calls `work` on every tile, with the tile's rows, its parts of `outputs` (arrays by row, or
+    /// empty), and a gradient of `parameters` numbers to add to. Returns each set's gradient.
     fn for_tiles<T: Real, const N: usize>(
         &self,
         outputs: [&mut [T]; N],
         parameters: usize,
-        work: impl Fn(usize, Range<usize>, [&mut [T]; N], &mut [T]) + Sync,
+        work: impl Fn(Range<usize>, [&mut [T]; N], &mut [T]) + Sync,
     ) -> Vec<T> {
+        let jobs_per_set = self.rows_per_set.div_ceil(self.rows_per_job);
+        let mut parts = vec![T::zero(); jobs_per_set * self.sets * parameters];
+        let mut gradients = chunks_or_empty(&mut parts, parameters, jobs_per_set * self.sets);
         let mut rest = outputs
             .map(|output| (output.len() / self.rows(), output))
             .map(|(width, output)| (output, width));
-        let mut jobs = Vec::new();
+        let mut jobs = Vec::with_capacity(gradients.len());
         for set in 0..self.sets {
-            for rows in
-                cut(set * self.rows_per_set..(set + 1) * self.rows_per_set, self.rows_per_job)
-            {
+            let own = set * self.rows_per_set..(set + 1) * self.rows_per_set;
+            for (index, rows) in cut(own, self.rows_per_job).enumerate() {
                 let outputs = rest
                     .each_mut()
                     .map(|(rest, width)| (take_front(rest, rows.len() * *width), *width));
-                jobs.push(Job { set, rows, outputs });
+                let gradient = std::mem::take(&mut gradients[index * self.sets + set]);
+                jobs.push(Job { rows, gradient, outputs });
             }
         }
         let run = |mut job: Job<'_, T, N>| {
-            let mut gradient = vec![T::zero(); parameters];
-            for rows in cut(job.rows, TILE) {
+            for rows in cut(job.rows, self.rows_per_tile) {
                 let outputs = job
                     .outputs
                     .each_mut()
                     .map(|(rest, width)| take_front(rest, rows.len() * *width));
-                work(job.set, rows, outputs, &mut gradient);
+                work(rows, outputs, job.gradient);
             }
-            (job.set, gradient)
         };
-        let job_size = self.rows_per_job.min(self.rows_per_set) * self.network.parameters();
-        let parts: Vec<_> = jobs
-            .into_par_iter()
-            .with_min_len((LEAST_JOB / 8).div_ceil(job_size))
-            .map(run)
-            .collect();
-        let mut gradients = vec![T::zero(); self.sets * parameters];
-        vectorised!(for (set, part) in &parts {
-            add(&mut gradients[set * parameters..], part);
-        });
-        gradients
+        let job_size = self.rows_per_job.min(self.rows_per_set) * self.network.cost();
+        jobs.into_par_iter().with_min_len((LEAST_JOB / 8).div_ceil(job_size)).for_each(run);
+        sum_of_parts(parts, jobs_per_set)
+    }
+
+    /// The part of `[sets, parameters]` that `rows` use.
+    fn set_of<'a, T>(&self, weights: &'a [T], rows: &Range<usize>) -> &'a [T] {
+        let set = rows.start / self.rows_per_set;
+        rows_of(weights, &(set..set + 1), self.network.parameters())
+    }
+
+    /// Where a pass over `rows` keeps its numbers: in `saved`, or in `scratch` if that is empty.
+    fn room<'a, T: Real>(
+        &self,
+        saved: &'a mut [T],
+        scratch: &'a mut Option<Buffer>,
+        rows: &Range<usize>,
+    ) -> &'a mut [T] {
+        match saved {
+            [] => scratch.insert(Buffer::new::<T>(rows.len() * self.network.kept())).values_mut(),
+            saved => saved,
+        }
     }
 
     fn sweep<'a, T: Real>(
         &'a self,
         weights: &'a [T],
         inputs: &'a [T],
-        set: usize,
         rows: &Range<usize>,
     ) -> Sweep<'a, T> {
-        let weights = rows_of(weights, &(set..set + 1), self.network.parameters());
-        Sweep {
-            network: &self.network,
-            weights,
-            input: rows_of(inputs, rows, self.network.inputs()),
-        }
+        let input = rows_of(inputs, rows, self.network.inputs());
+        Sweep::new(
+            &self.network,
+            self.set_of(weights, rows),
+            input,
+            rows.start / self.rows_per_task,
+        )
     }
 }
 
@@ -133,17 +148,15 @@ impl Kernel<2> for Forward {
         [weights, inputs]: [&[T]; 2],
         tracked: bool,
     ) -> (Vec<T>, Vec<Buffer>) {
-        let batch = &self.0;
+        let (batch, width) = (&self.0, self.0.network.kept());
         let mut outputs = vec![T::zero(); batch.rows() * batch.network.outputs()];
-        let mut saved = Buffer::new::<T>(if tracked { batch.rows() * batch.units } else { 0 });
-        batch.for_tiles([&mut outputs, saved.values_mut()], 0, |set, rows, [outputs, saved], _| {
+        let mut saved = Buffer::new::<T>(if tracked { batch.rows() * width } else { 0 });
+        batch.for_tiles([&mut outputs, saved.values_mut()], 0, |rows, [outputs, saved], _| {
             let mut scratch = None;
-            let values = if tracked {
-                saved
-            } else {
-                scratch.insert(Buffer::new::<T>(rows.len() * batch.units)).values_mut()
-            };
-            outputs.copy_from_slice(batch.sweep(weights, inputs, set, &rows).forward(values));
+            let kept = batch.room(saved, &mut scratch, &rows);
+            let sweep = batch.sweep(weights, inputs, &rows);
+            sweep.forward(kept);
+            outputs.copy_from_slice(sweep.output(kept));
         });
         (outputs, vec![saved])
     }
@@ -151,22 +164,15 @@ impl Kernel<2> for Forward {
     fn backward<T: Real>(&self, pass: Pass<'_, T, 2>) -> [Vec<T>; 2] {
         let (batch, [weights, inputs]) = (&self.0, pass.inputs);
         let parameters = if pass.wanted[0] { batch.network.parameters() } else { 0 };
-        let mut input_slopes = pass.zeros_for(1);
-        let gradients = batch.for_tiles(
-            [&mut input_slopes],
-            parameters,
-            |set, rows, [input_slopes], gradient| {
-                let values = rows_of(pass.saved[0].values(), &rows, batch.units);
+        let mut of_inputs = pass.zeros_for(1);
+        let of_weights =
+            batch.for_tiles([&mut of_inputs], parameters, |rows, [of_input], gradient| {
+                let kept = rows_of(pass.saved[0].values(), &rows, batch.network.kept());
                 let slope = rows_of(pass.slope, &rows, batch.network.outputs());
-                batch.sweep(weights, inputs, set, &rows).backward(
-                    values,
-                    slope,
-                    gradient,
-                    input_slopes,
-                );
-            },
-        );
-        [gradients, input_slopes]
+                let start = |room: &mut [T]| room.copy_from_slice(slope);
+                batch.sweep(weights, inputs, &rows).backward(kept, start, gradient, of_input);
+            });
+        [of_weights, of_inputs]
     }
 }
 
@@ -177,22 +183,22 @@ impl Kernel<3> for Pullback {
     fn forward<T: Real>(
         &self,
         [weights, inputs, slopes]: [&[T]; 3],
-        _: bool,
+        tracked: bool,
     ) -> (Vec<T>, Vec<Buffer>) {
-        let batch = &self.0;
-        let mut saved = Buffer::new::<T>(batch.rows() * batch.units);
+        let (batch, network) = (&self.0, &self.0.network);
+        let mut saved = Buffer::new::<T>(if tracked { batch.rows() * network.kept() } else { 0 });
         let gradients = batch.for_tiles(
             [saved.values_mut()],
-            batch.network.parameters(),
-            |set, rows, [values], gradient| {
-                let sweep = batch.sweep(weights, inputs, set, &rows);
-                sweep.forward(values);
-                sweep.backward(
-                    values,
-                    rows_of(slopes, &rows, batch.network.outputs()),
-                    gradient,
-                    &mut [],
+            network.parameters(),
+            |rows, [saved], gradient| {
+                let mut scratch = None;
+                let kept = batch.room(saved, &mut scratch, &rows);
+                let (sweep, slope) = (
+                    batch.sweep(weights, inputs, &rows),
+                    rows_of(slopes, &rows, network.outputs()),
                 );
+                sweep.forward(kept);
+                sweep.backward(kept, |room| room.copy_from_slice(slope), gradient, &mut []);
             },
         );
         (gradients, vec![saved])
@@ -202,18 +208,22 @@ impl Kernel<3> for Pullback {
     /// first-order gradients.
     fn backward<T: Real>(&self, pass: Pass<'_, T, 3>) -> [Vec<T>; 3] {
         let (batch, [weights, inputs, slopes]) = (&self.0, pass.inputs);
-        let parameters = batch.network.parameters();
         let (mut of_inputs, mut of_slopes) = (pass.zeros_for(1), pass.zeros_for(2));
         let of_weights = batch.for_tiles(
             [&mut of_inputs, &mut of_slopes],
-            parameters,
-            |set, rows, outputs, gradient| {
-                let values = rows_of(pass.saved[0].values(), &rows, batch.units);
-                let slope = rows_of(slopes, &rows, batch.network.outputs());
-                let direction = rows_of(pass.slope, &(set..set + 1), parameters);
-                batch
-                    .sweep(weights, inputs, set, &rows)
-                    .tangents(values, slope, direction, gradient, outputs);
+            batch.network.parameters(),
+            |rows, [of_input, of_slope], gradient| {
+                batch.sweep(weights, inputs, &rows).tangents(
+                    rows_of(pass.saved[0].values(), &rows, batch.network.kept()),
+                    batch.set_of(pass.slope, &rows),
+                    |output, [slope, tangent]| {
+                        of_slope.copy_from_slice(&output.tangent[..of_slope.len()]);
+                        slope.copy_from_slice(rows_of(slopes, &rows, batch.network.outputs()));
+                        tangent.fill(T::zero());
+                    },
+                    gradient,
+                    of_input,
+                );
             },
         );
         [of_weights, of_inputs, of_slopes]

@@ -1,70 +1,123 @@
 //! A stack of layers over flat weights, so that tasks and particles batch alike.
 
+mod activation;
+mod builder;
+mod channelwise;
+mod conv;
 mod dense;
+mod descent;
+mod image;
 mod kernel;
+mod layer;
+mod linear;
+mod portable;
 mod sweep;
 
 use std::{ops::Range, sync::Arc};
 
+pub use activation::Activation;
+pub use builder::{LayerError, Layers};
 use burn::tensor::Tensor;
-use dense::Unpacked;
-pub use dense::{Activation, Dense};
+pub use channelwise::{Channelwise, Moments};
+pub use conv::Conv;
+pub use dense::Dense;
+pub use descent::{Descent, Examples, Loss, Order};
+pub use image::Image;
+pub use layer::Layer;
+pub use portable::Factors;
 
 use crate::cpu;
 
 /// The shape of a feed-forward network. Its flat weights are its layers', in order.
 ///
-/// Every operation takes weights `[sets, parameters]` and inputs `[tasks, rows, inputs]`. There is
-/// one set of weights for each task, or one for all. They panic on other shapes and on empty axes.
+/// Every operation takes weights `[sets, parameters]` and inputs `[tasks, rows, inputs]`. `sets`
+/// divides `tasks`, and task t uses set t % sets. They panic on other shapes and on empty axes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Network {
-    layers: Arc<[Dense]>,
+    layers: Arc<[Layer]>,
+    /// Where each layer starts, and then the totals.
+    starts: Arc<[Start]>,
+    /// How many of each task's first rows are its support set, unless all are.
+    support: Option<Arc<[usize]>>,
+}
+
+/// A layer's place among the weights, and among the numbers that a pass keeps for a row.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Start {
+    weight: usize,
+    kept: usize,
 }
 
 impl Network {
     /// Dense layers between successive `widths`, with `activation` after all but the last.
+    /// [`Layers`] builds any other network.
     ///
     /// # Panics
     /// With fewer than two widths, or a width of zero.
     pub fn dense(widths: &[usize], activation: Activation) -> Self {
-        let layer = |(index, pair): (usize, &[usize])| {
-            let activation =
-                if index + 2 == widths.len() { Activation::Identity } else { activation };
-            Dense { inputs: pair[0], outputs: pair[1], activation }
-        };
-        Self::new(widths.windows(2).enumerate().map(layer).collect())
+        let hidden = |layers: Layers, &width| layers.dense(width).activate(activation);
+        let [inputs, between @ .., outputs] = widths else { panic!("{}", LayerError::NoWeights) };
+        let layers = between.iter().fold(Layers::vector(*inputs), hidden).dense(*outputs);
+        layers.build().unwrap_or_else(|cause| panic!("{cause}"))
     }
 
-    /// The given layers, in order.
-    ///
-    /// # Panics
-    /// If there are none, one is empty, or their widths do not meet.
-    pub fn new(layers: Vec<Dense>) -> Self {
-        let chained = layers.windows(2).all(|pair| pair[0].outputs == pair[1].inputs);
-        let filled =
-            !layers.is_empty() && layers.iter().all(|layer| layer.inputs * layer.outputs > 0);
-        assert!(chained && filled, "these layers make no network: {layers:?}");
-        Self { layers: layers.into() }
+    fn new(layers: Vec<Layer>) -> Self {
+        let mut starts = vec![Start::default()];
+        for layer in &layers {
+            let Start { weight, kept } = starts[starts.len() - 1];
+            starts.push(Start { weight: weight + layer.parameters(), kept: kept + layer.kept() });
+        }
+        Self { layers: layers.into(), starts: starts.into(), support: None }
     }
 
     /// The layers, input first.
-    pub fn layers(&self) -> &[Dense] {
+    pub fn layers(&self) -> &[Layer] {
         &self.layers
     }
 
     /// The width of an input.
     pub fn inputs(&self) -> usize {
-        self.layers[0].inputs
+        self.layers[0].inputs()
     }
 
     /// The width of an output.
     pub fn outputs(&self) -> usize {
-        self.layers[self.layers.len() - 1].outputs
+        self.layers[self.layers.len() - 1].outputs()
     }
 
     /// The number of weights.
     pub fn parameters(&self) -> usize {
-        self.layers.iter().map(Dense::parameters).sum()
+        self.starts[self.layers.len()].weight
+    }
+
+    /// Where a layer's weights lie among the network's.
+    pub fn span(&self, layer: usize) -> Range<usize> {
+        self.starts[layer].weight..self.starts[layer + 1].weight
+    }
+
+    /// The body, if any layer of it has weights, and the rest from the last dense or convolutional
+    /// layer on. Their weights, one after the other, are the network's.
+    pub fn split_last(&self) -> (Option<Self>, Self) {
+        let last = self.layers.iter().rposition(|layer| layer.fans().is_some());
+        match last.filter(|&last| self.starts[last].weight > 0) {
+            Some(last) => (Some(self.part(0..last)), self.part(last..self.layers.len())),
+            None => (None, self.clone()),
+        }
+    }
+
+    fn part(&self, layers: Range<usize>) -> Self {
+        Self { support: self.support.clone(), ..Self::new(self.layers[layers].to_vec()) }
+    }
+
+    /// Whether a row's output depends on the task's other rows, through [`Moments::Support`].
+    pub fn couples_rows(&self) -> bool {
+        self.layers.iter().any(|layer| layer.coupling().is_some())
+    }
+
+    /// The same network, for tasks whose first `counts[task]` rows alone are the support set.
+    #[must_use]
+    pub fn with_support(&self, counts: &[usize]) -> Self {
+        Self { support: self.couples_rows().then(|| counts.into()), ..self.clone() }
     }
 
     /// The outputs, `[tasks, rows, outputs]`.
@@ -73,7 +126,8 @@ impl Network {
             return self.portable_forward(weights, inputs);
         }
         let [tasks, rows] = self.check(&weights, &inputs);
-        let batch = kernel::Batch::new(self, weights.dims()[0], tasks * rows);
+        let weights = one_or_each(weights, tasks);
+        let batch = kernel::Batch::new(self, weights.dims()[0], [tasks, rows]);
         cpu::run(
             kernel::Forward(batch),
             [weights.into_dispatch(), inputs.into_dispatch()],
@@ -91,60 +145,33 @@ impl Network {
         }
         let [tasks, rows] = self.check(&weights, &inputs);
         assert_eq!(slope.dims(), [tasks, rows, self.outputs()], "the shape of the slope");
-        let shape = [tasks, self.parameters()];
-        let tensors =
-            [weights.expand(shape).into_dispatch(), inputs.into_dispatch(), slope.into_dispatch()];
-        cpu::run(kernel::Pullback(kernel::Batch::new(self, tasks, tasks * rows)), tensors, shape)
+        let weights = for_each_task(weights, tasks).into_dispatch();
+        cpu::run(
+            kernel::Pullback(kernel::Batch::new(self, tasks, [tasks, rows])),
+            [weights, inputs.into_dispatch(), slope.into_dispatch()],
+            [tasks, self.parameters()],
+        )
     }
 
-    /// [`Network::forward`] in plain tensor operations: its definition, and what a GPU runs.
-    pub fn portable_forward(&self, weights: Tensor<2>, inputs: Tensor<3>) -> Tensor<3> {
-        self.portable_values(&weights, inputs).1.swap_remove(self.layers.len())
+    /// The numbers that a pass keeps for each row.
+    fn kept(&self) -> usize {
+        self.starts[self.layers.len()].kept
     }
 
-    /// [`Network::pullback`] in plain tensor operations: its definition, and what a GPU runs.
-    pub fn portable_pullback(
-        &self,
-        weights: Tensor<2>,
-        inputs: Tensor<3>,
-        mut slope: Tensor<3>,
-    ) -> Tensor<2> {
-        let (unpacked, values) = self.portable_values(&weights, inputs);
-        let mut parts = Vec::new();
-        for (index, (layer, weights)) in self.layers.iter().zip(unpacked).enumerate().rev() {
-            slope = layer.activation.chain(slope, values[index + 1].clone());
-            parts.push(slope.clone().sum_dim(1));
-            parts.push(values[index].clone().transpose().matmul(slope.clone()));
-            slope = slope.matmul(weights.matrix.transpose());
-        }
-        Tensor::cat(parts.into_iter().rev().map(|part| part.flatten(1, 2)).collect(), 1)
+    /// Roughly, the multiplications of a forward pass for one row.
+    fn cost(&self) -> usize {
+        self.layers.iter().map(Layer::cost).sum()
     }
 
-    /// Each layer's weights, and the input followed by each layer's output.
-    fn portable_values(
-        &self,
-        weights: &Tensor<2>,
-        inputs: Tensor<3>,
-    ) -> (Vec<Unpacked>, Vec<Tensor<3>>) {
-        self.check(weights, &inputs);
-        let (mut unpacked, mut values) = (Vec::new(), vec![inputs]);
-        for (index, layer) in self.layers.iter().enumerate() {
-            unpacked.push(layer.unpack(weights, self.span(index).start));
-            values.push(layer.activation.apply(unpacked[index].apply(values[index].clone())));
-        }
-        (unpacked, values)
-    }
-
-    /// Where a layer's weights lie among the network's.
-    fn span(&self, layer: usize) -> Range<usize> {
-        let start = self.layers[..layer].iter().map(Dense::parameters).sum();
-        start..start + self.layers[layer].parameters()
+    /// The support rows of a task that has `rows` in all.
+    fn support_of(&self, task: usize, rows: usize) -> usize {
+        self.support.as_ref().map_or(rows, |counts| counts[task])
     }
 
     fn check(&self, weights: &Tensor<2>, inputs: &Tensor<3>) -> [usize; 2] {
         let ([sets, parameters], [tasks, rows, width]) = (weights.dims(), inputs.dims());
         assert!(
-            tasks * rows > 0 && (sets == 1 || sets == tasks),
+            tasks * rows > 0 && tasks.is_multiple_of(sets),
             "{sets} sets of weights for {tasks} tasks of {rows} rows"
         );
         assert_eq!(
@@ -152,6 +179,28 @@ impl Network {
             (self.parameters(), self.inputs()),
             "the widths of the weights and the input"
         );
+        if let Some(counts) = &self.support {
+            assert!(
+                counts.len() == tasks && counts.iter().all(|&count| count <= rows),
+                "support sets of {counts:?} rows in {tasks} tasks of {rows}"
+            );
+        }
         [tasks, rows]
     }
+}
+
+/// `[sets, parameters]` as `[tasks, parameters]`.
+fn for_each_task(weights: Tensor<2>, tasks: usize) -> Tensor<2> {
+    match weights.dims() {
+        [sets, _] if sets == tasks => weights,
+        [sets, parameters] => weights
+            .unsqueeze::<3>()
+            .expand([tasks / sets, sets, parameters])
+            .reshape([tasks, parameters]),
+    }
+}
+
+/// One set of weights for all tasks, or one for each.
+fn one_or_each(weights: Tensor<2>, tasks: usize) -> Tensor<2> {
+    if weights.dims()[0] == 1 { weights } else { for_each_task(weights, tasks) }
 }

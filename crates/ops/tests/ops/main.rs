@@ -1,7 +1,9 @@
 //! The fused operations against their definitions, finite differences and PyTorch.
 
+mod descent;
 mod gru;
 mod harness;
+mod layers;
 mod network;
 mod ppo;
 mod pytorch;

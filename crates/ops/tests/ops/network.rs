@@ -1,9 +1,9 @@
 use burn::tensor::Tensor;
-use priorwise_ops::{Activation, Dense, Network, squared_norm};
+use priorwise_ops::{Activation, Layers, Network, squared_norm};
 
 use crate::harness::{Form, Function, check, check_threads, patterns};
 
-fn outputs(network: &Network, form: Form, weights: Tensor<2>, inputs: Tensor<3>) -> Tensor<3> {
+pub fn outputs(network: &Network, form: Form, weights: Tensor<2>, inputs: Tensor<3>) -> Tensor<3> {
     (if form == Form::Fused { Network::forward } else { Network::portable_forward })(
         network, weights, inputs,
     )
@@ -55,7 +55,7 @@ pub fn maml(network: Network) -> impl Function {
     }
 }
 
-fn arguments(network: &Network, [sets, tasks, rows]: [usize; 3]) -> Vec<Vec<f64>> {
+pub fn arguments(network: &Network, [sets, tasks, rows]: [usize; 3]) -> Vec<Vec<f64>> {
     patterns(&[
         sets * network.parameters(),
         tasks * rows * network.inputs(),
@@ -69,7 +69,7 @@ fn both_passes_at_awkward_sizes_with_shared_and_separate_weights() {
         Network::dense(&[1, 1], Activation::Identity),
         Network::dense(&[3, 17, 5, 2], Activation::Relu),
         Network::dense(&[9, 4, 1], Activation::Tanh),
-        Network::new(vec![Dense { inputs: 2, outputs: 3, activation: Activation::Tanh }]),
+        Layers::vector(2).dense(3).activate(Activation::Tanh).build().unwrap(),
     ];
     for network in networks {
         for size in [[1, 1, 1], [1, 3, 87], [3, 3, 131]] {

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 
 use burn::tensor::Tensor;
-use priorwise_ops::{Activation, AdamStep, Dense, Gru, Network, squared_norm};
+use priorwise_ops::{
+    Activation, AdamStep, Descent, Gru, Image, Layers, Loss, Moments, Network, Order, squared_norm,
+};
 
 use crate::{
+    descent::adapted_outputs,
     gru::sequence,
     harness::{Form, Function, assert_close, host, pattern, patterns, record, targets, tensor},
     network::{maml, pass},
@@ -30,10 +33,8 @@ fn matches(case: &str, function: impl Function, sizes: &[usize]) {
 }
 
 fn network() -> Network {
-    let layers = [(1, 5, Activation::Tanh), (5, 3, Activation::Relu), (3, 1, Activation::Identity)];
-    Network::new(
-        layers.map(|(inputs, outputs, activation)| Dense { inputs, outputs, activation }).into(),
-    )
+    let hidden = Layers::vector(1).dense(5).activate(Activation::Tanh).dense(3);
+    hidden.activate(Activation::Relu).dense(1).build().unwrap()
 }
 
 #[test]
@@ -53,6 +54,15 @@ fn a_dense_stack_with_weights_for_each_task() {
 #[test]
 fn the_second_order_maml_gradient() {
     matches("maml", maml(network()), &[32, 42, 42]);
+}
+
+#[test]
+fn the_second_order_gradient_through_convolution_normalisation_and_pooling() {
+    let layers = Layers::image(Image { height: 7, width: 6, channels: 2 }).conv(3, 3, 1);
+    let layers = layers.normalise(Moments::Support).max_pool(2).activate(Activation::Relu);
+    let network = layers.conv(2, 3, 2).normalise(Moments::Row).dense(3).build().unwrap();
+    let descent = Descent { loss: Loss::CrossEntropy, rate: 0.3, steps: 2, order: Order::Exact };
+    matches("conv_maml", adapted_outputs(network, &[3], descent), &[150, 420]);
 }
 
 #[test]
