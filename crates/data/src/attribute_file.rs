@@ -9,16 +9,17 @@ use priorwise_core::{
 
 use crate::{
     Column, DataError, ImageSetError, Table,
-    cell::{DecimalMark, number},
+    cell::{DecimalMark, is_missing, number},
     decode::{is_image, read_file, read_images},
     image_error::unusable,
 };
 
 /// Reads the attributes in `file` and the images in `folder` that it names.
 ///
-/// The file is either CelebA's `list_attr_celeba.txt` or a table with a column of image names, in
-/// which every other named column is an attribute. Values are 1 and −1, 1 and 0, true and false,
-/// or yes and no. Images are brought to `shape` as by [`read_images`].
+/// The file is either CelebA's `list_attr_celeba.txt` or a table with a column of image names.
+/// Values are 1 and −1, 1 and 0, true and false, or yes and no. A named column is an attribute if
+/// at least half of its filled cells are such values, and then all its cells must be; others, such
+/// as remarks, are skipped. Images are brought to `shape` as by [`read_images`].
 pub fn read_attributed(
     file: &Path,
     folder: &Path,
@@ -28,20 +29,25 @@ pub fn read_attributed(
     let bytes = celeba_as_table(&bytes).map_or(bytes, String::into_bytes);
     let table = Table::parse(&file.display().to_string(), &bytes)?;
 
-    let names_images = |column: &Column| column.cells().any(|cell| is_image(Path::new(cell)));
-    let (place, names) = (table.columns().enumerate().find(|(_, column)| names_images(column)))
+    let names = (table.columns().find(|column| column.cells().any(is_image)))
         .ok_or_else(|| unusable(file, "no column holds image names, such as 000001.jpg"))?;
-    if is_image(Path::new(names.name())) {
+    if is_image(names.name()) {
         return Err(unusable(file, "the first row is an image's; it should name the columns"));
     }
     let mut seen = HashSet::new();
-    if let Some(row) = names.cells().position(|name| name.is_empty() || !seen.insert(name)) {
-        return Err(bad_cell(names, row, "a new image name", "give each image one row").into());
+    if let Some(row) = names.cells().position(|name| !is_image(name) || !seen.insert(name)) {
+        return Err(bad_cell(
+            names,
+            row,
+            "a new image name",
+            "give each image one row, and remove other rows",
+        )
+        .into());
     }
 
-    let attributes = (table.names().iter().enumerate())
-        .filter(|&(at, name)| at != place && !name.is_empty())
-        .map(|(_, name)| attribute(table.column(name)?))
+    // Looking a column up by its name refuses a name that is used twice.
+    let attributes = (table.columns().filter(is_attribute))
+        .map(|column| attribute(table.column(column.name())?))
         .collect::<Result<_, _>>()?;
     let files: Vec<_> = names.cells().map(|name| folder.join(name.replace('\\', "/"))).collect();
     Ok(Attributed { images: read_images(&files, shape)?, attributes })
@@ -53,7 +59,8 @@ pub fn read_attributed(
 /// checked, so that a shortened file still reads.
 fn celeba_as_table(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    let mut lines: Vec<_> = text.lines().collect();
+    let text = text.replace("\r\n", "\n");
+    let mut lines: Vec<_> = text.split(['\n', '\r']).collect();
     let mut filled = (0..lines.len()).filter(|&at| !lines[at].trim().is_empty());
     let (count, names) = (filled.next()?, filled.next()?);
     let is_spaced = !lines[names].contains([',', ';', '|']);
@@ -66,8 +73,14 @@ fn celeba_as_table(bytes: &[u8]) -> Option<String> {
     Some(lines.iter().map(tabbed).collect())
 }
 
+fn is_attribute(column: &Column) -> bool {
+    let filled = column.cells().filter(|cell| !is_missing(cell)).count();
+    let coded = column.cells().filter_map(code).count();
+    !column.name().is_empty() && coded > 0 && 2 * coded >= filled
+}
+
 fn attribute(column: Column) -> Result<Attribute, DataError> {
-    let hint = "write 1 and 0, 1 and -1, or true and false, and remove any other column";
+    let hint = "write 1 and 0, 1 and -1, or true and false";
     let read = |(row, cell)| code(cell).ok_or_else(|| bad_cell(column, row, "yes or no", hint));
     let codes = column.cells().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
     if let Some(row) = codes.iter().position(|&code| code == 0)

@@ -24,8 +24,8 @@ pub const MAX_IMAGE_BYTES: u64 = 1 << 34;
 
 /// Whether the name is that of an image, even in a format that cannot be read: to skip such a
 /// file would lose an example silently.
-pub(crate) fn is_image(name: &Path) -> bool {
-    let extension = name.extension().unwrap_or_default().to_ascii_lowercase();
+pub(crate) fn is_image(name: impl AsRef<Path>) -> bool {
+    let extension = name.as_ref().extension().unwrap_or_default().to_ascii_lowercase();
     ImageFormat::from_extension(&extension).is_some() || extension == "heic" || extension == "heif"
 }
 

@@ -110,7 +110,7 @@ fn unpack(path: &Path) -> Result<Drawings, ImageSetError> {
         let name = file.name().map_err(damaged)?.into_owned();
         let steps: Vec<_> = name.split(['/', '\\']).collect();
         if let [.., alphabet, character, drawing] = steps[..]
-            && is_image(Path::new(drawing))
+            && is_image(drawing)
             && !is_hidden(drawing)
         {
             let inner = path.join(&name);

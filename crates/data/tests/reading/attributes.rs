@@ -17,6 +17,8 @@ fn every_layout_gives_the_same_attributes() {
     for text in [
         "2\nHat Smile \nmore/b.png -1  1\na.png  1  1\n",
         "\u{feff}202599\r\nHat\tSmile\r\n\r\nmore\\b.png -1  1\r\na.png  1  1",
+        "2\rHat Smile\rmore/b.png -1 1\ra.png 1 1\r",
+        "file,Hat,Remarks,Smile,Spare\nmore/b.png,0,checked,1,\na.png,1,,1,\n",
         "image_id,Hat,Smile\nmore/b.png,0,1\na.png,1,1\n",
         "2024\nHat;file;Smile\nFALSE;more/b.png;Yes\nTrue;a.png;1,0\n",
         ",file,Hat,Smile\n0,more/b.png,-1.0,+1\n1,a.png,1.0,1\n",
@@ -32,9 +34,10 @@ fn every_layout_gives_the_same_attributes() {
 fn errors_name_the_place() {
     assert_names(read("2\nHat Smile\na.png 1 1\nmore/b.png 1 2\n"), &["row 4", "`Smile`", "`2`"]);
     assert_names(read("2\nHat Smile\na.png 1\n"), &["row 3", "found 2 cells"]);
-    assert_names(read("file,Hat\na.png,\n"), &["row 2", "`Hat`"]);
+    assert_names(read("file,Hat\na.png,\nmore/b.png,1\n"), &["row 2", "`Hat`"]);
     assert_names(read("file,Hat\na.png,-1\nmore/b.png,0\n"), &["row 3", "may mean unknown"]);
     assert_names(read("file,Hat\na.png,1\na.png,0\n"), &["row 3", "one row"]);
+    assert_names(read("file,Hat\na.png,1\nTotal,1\n"), &["row 3", "remove other rows"]);
     assert_names(read("file,Hat,Hat\na.png,1,0\n"), &["two columns"]);
     assert_names(read("file,Hat\nc.png,1\n"), &["c.png"]);
     assert_names(read("id,Hat\n1,1\n"), &["list.txt", "no column holds image names"]);
