@@ -1,17 +1,26 @@
 #![doc = include_str!("../README.md")]
 
+pub mod active;
+pub mod black_box;
+mod ensemble;
 mod error;
+pub mod evaluation;
 pub mod features;
+pub mod gradient;
+pub mod heads;
 mod learner;
 mod outputs;
 mod points;
 mod prediction;
 pub mod protonet;
 mod training;
+mod versa;
 
+pub use ensemble::{Ensemble, EnsembleSettings};
 pub use error::Error;
 pub use learner::{Adapted, Learner, Method};
 pub use outputs::Outputs;
 pub use points::{Points, Queries};
 pub use prediction::{Hypothesis, Prediction};
 pub use training::{Criterion, MetaTrainer, Training};
+pub use versa::{Classifiers, Versa, VersaSettings};
