@@ -33,9 +33,9 @@ impl Progress {
         Self { bar, last_line: Instant::now() }
     }
 
-    /// Counts one step and shows `status`.
-    pub fn advance(&mut self, status: String) {
-        self.bar.inc(1);
+    /// Shows that `done` steps are behind, with `status`.
+    pub fn show(&mut self, done: usize, status: String) {
+        self.bar.set_position(done as u64);
         if self.bar.is_hidden() && self.last_line.elapsed() >= BETWEEN_LINES {
             self.last_line = Instant::now();
             let (label, done, total) = (self.bar.prefix(), self.bar.position(), self.bar.length());

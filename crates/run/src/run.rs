@@ -22,6 +22,9 @@ const CHECKPOINT: &str = "checkpoint.safetensors";
 const METRICS: &str = "metrics.jsonl";
 const EVENTS: &str = "events.out.tfevents.priorwise";
 
+/// An update can take less time than a write, so the logs and the progress lag by up to this much.
+const REFRESH: Duration = Duration::from_millis(100);
+
 /// Why a run could not start or go on.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -135,19 +138,20 @@ impl<S: Serialize + DeserializeOwned> Run<S> {
         }
         let total = trainer.iterations();
         let mut progress = Progress::new(label, self.checkpoint.iteration, total);
-        let mut last_saved = Instant::now();
+        let (mut last_saved, mut last_shown) = (Instant::now(), Instant::now());
         for iteration in self.checkpoint.iteration..total {
             let (done, kept) = (iteration + 1, self.checkpoint.iteration);
             let stopped = |cause| RunError::Stopped { iteration: done, kept, cause };
             let scalars = trainer.step(iteration).map_err(stopped)?;
             TrainError::unless_finite(&scalars).map_err(stopped)?;
             self.log(done, &scalars)?;
-            progress.advance(
-                scalars
-                    .first()
-                    .map(|(name, value)| format!("{name} {value:.3}"))
-                    .unwrap_or_default(),
-            );
+            if last_shown.elapsed() >= REFRESH {
+                self.metrics.flush()?;
+                self.events.flush()?;
+                let headline = scalars.first().map(|(name, value)| format!("{name} {value:.3}"));
+                progress.show(done, headline.unwrap_or_default());
+                last_shown = Instant::now();
+            }
             if done == total || last_saved.elapsed() >= self.checkpoint_interval {
                 self.save(done, trainer)?;
                 last_saved = Instant::now();

@@ -1,9 +1,14 @@
 //! Tables and plots, as text and as one self-contained page.
 
+mod chart;
+mod images;
+
 use std::{fmt::Write, iter};
 
+pub use chart::{Chart, Field, Point};
 use html_escape::encode_text;
-use kuva::prelude::{Layout, LinePlot, Palette, Plot};
+pub use images::{ImageError, Images};
+use serde::{Deserialize, Serialize};
 
 /// A table of text. Its first column labels the rows.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,35 +44,23 @@ impl Table {
     }
 }
 
-/// A line's name and points.
-pub type Line = (String, Vec<(f64, f64)>);
-
-/// Named lines on shared axes.
-#[derive(Clone, Debug, Default)]
-pub struct Chart {
-    /// The title above the plot.
-    pub title: String,
-    /// The labels of the horizontal and the vertical axis.
-    pub axes: [String; 2],
-    /// What to draw.
-    pub lines: Vec<Line>,
+/// Anything that a page can draw. It is plain data, so it can be stored and drawn later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Plot {
+    Chart(Chart),
+    Images(Images),
 }
 
-impl Chart {
-    fn svg(&self) -> String {
-        let palette = Palette::wong();
-        let line = |((name, points), colour): (&Line, &String)| {
-            Plot::Line(
-                LinePlot::new().with_data(points.clone()).with_color(colour).with_legend(name),
-            )
-        };
-        let plots: Vec<Plot> =
-            self.lines.iter().zip(palette.colors().iter().cycle()).map(line).collect();
-        let layout = Layout::auto_from_plots(&plots)
-            .with_title(&self.title)
-            .with_x_label(&self.axes[0])
-            .with_y_label(&self.axes[1]);
-        kuva::render_to_svg(plots, layout)
+impl From<Chart> for Plot {
+    fn from(chart: Chart) -> Self {
+        Self::Chart(chart)
+    }
+}
+
+impl From<Images> for Plot {
+    fn from(images: Images) -> Self {
+        Self::Images(images)
     }
 }
 
@@ -93,9 +86,16 @@ impl Report {
         self.body += &table.html();
     }
 
-    /// Adds a plot.
-    pub fn chart(&mut self, chart: &Chart) {
-        self.body += &chart.svg();
+    /// Adds plots, side by side as far as they fit.
+    pub fn plots<'a>(&mut self, plots: impl IntoIterator<Item = &'a Plot>) {
+        let draw = |plot: &Plot| match plot {
+            Plot::Chart(chart) => chart.svg(),
+            Plot::Images(images) => images.html(),
+        };
+        let drawn: String = plots.into_iter().map(draw).collect();
+        if !drawn.is_empty() {
+            let _ = writeln!(self.body, "<div class=\"plots\">\n{drawn}</div>");
+        }
     }
 
     /// The whole page.
@@ -103,7 +103,11 @@ impl Report {
         const STYLE: &str = "body{font:15px/1.5 sans-serif;max-width:78rem;margin:2rem auto;padding:0 1rem}\
             table{border-collapse:collapse;margin:1rem 0;font-size:13px}\
             th,td{padding:.2rem .6rem;border-bottom:1px solid #ccc;text-align:right;white-space:nowrap}\
-            th:first-child,td:first-child{text-align:left}";
+            th:first-child,td:first-child{text-align:left}\
+            .plots{display:flex;flex-wrap:wrap;align-items:start;gap:.5rem;margin:1rem 0}\
+            .plots svg{flex:none}.plots figure{margin:0}.plots table{margin:0}\
+            .plots th,.plots td{padding:1px 2px;border:0;font-weight:normal;text-align:center}\
+            .plots img{display:block;image-rendering:pixelated}";
         let title = encode_text(title);
         format!(
             "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>{title}</title>\n\
@@ -124,8 +128,10 @@ mod tests {
         report.heading(&text);
         report.paragraph(&text);
         report.table(&Table { header: vec![text.clone()], rows: vec![vec![text.clone()]] });
-        let lines = vec![(text.clone(), vec![(0.0, 1.0), (1.0, 2.0)])];
-        report.chart(&Chart { title: text.clone(), axes: [text.clone(), text.clone()], lines });
+        let points = [(0.0, 1.0), (1.0, 2.0)];
+        let chart = Chart::new(&text, &text, &text).line(&text, points).points(&text, points);
+        let images = Images::new(&text, [1, 1, 1]).columns([&text]).row(&text, [[0.5]]).unwrap();
+        report.plots(&[chart.reference(&text, points).into(), images.into()]);
         let page = report.html(&text);
         assert!(page.contains("<svg") && page.contains("&lt;script&gt;") && !page.contains(&text));
     }
