@@ -3,7 +3,7 @@
 use std::{f64::consts::SQRT_2, sync::Arc};
 
 use burn::tensor::{Tensor, activation::log_softmax};
-use priorwise_core::{Key, episodes::Target};
+use priorwise_core::{Key, episodes::Target, fewshot::Ragged};
 use priorwise_models::{LOG_ROOT_TWO_PI, host};
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -34,6 +34,19 @@ impl Outputs {
                 Prediction::new(counts, Target::Class(classes), parts.collect())
             }
         }
+    }
+}
+
+impl Prediction {
+    /// One classifier with these `probabilities`, `[task, row, class]`.
+    pub(crate) fn of_classes(probabilities: &Ragged) -> Self {
+        let (classes, counts) = (probabilities.width(), Vec::from_iter(probabilities.lengths()));
+        let log_probs = probabilities.values().iter().map(|probability| probability.ln()).collect();
+        Self::new(
+            &counts,
+            Target::Class(classes),
+            vec![Arc::new(Categorical { classes, log_probs })],
+        )
     }
 }
 

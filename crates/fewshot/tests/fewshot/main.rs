@@ -1,0 +1,14 @@
+//! The few-shot methods, through their public API.
+
+mod black_box;
+mod conformance;
+mod early_stopping;
+mod ensemble;
+mod evaluation;
+mod gradient;
+mod gradient_equations;
+mod gradient_particles;
+mod heads;
+mod prediction;
+mod toy;
+mod versa;
