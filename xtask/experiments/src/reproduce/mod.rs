@@ -1,7 +1,14 @@
 //! `cargo xtask reproduce`: runs experiments cell by cell and writes their results.
 
+mod active_learning;
+mod ambiguous_attributes;
+mod ambiguous_circles;
+mod ambiguous_regression;
 mod cell;
+mod contender;
+mod few_shot;
 mod rl2_bandits;
+mod workplace;
 
 use std::{
     ffi::OsString,
@@ -11,20 +18,27 @@ use std::{
 
 use anyhow::ensure;
 pub use cell::Row;
-use cell::{Cell, Finished, Workplace};
+use cell::{Cell, Finished};
 use priorwise::cli::{Common, usage};
 use priorwise_core::names;
 use priorwise_run::{
     progress::say,
-    report::{Chart, Report, Table},
+    report::{Plot, Report, Table},
     store::{create_folder, write_atomically},
 };
 use serde::{Deserialize, Serialize};
+use workplace::Workplace;
 
 const RESULTS: &str = "results.json";
 const REPORT: &str = "report.html";
 
-pub const EXPERIMENTS: &[Experiment] = &[rl2_bandits::EXPERIMENT];
+pub const EXPERIMENTS: &[Experiment] = &[
+    rl2_bandits::EXPERIMENT,
+    ambiguous_regression::EXPERIMENT,
+    ambiguous_circles::EXPERIMENT,
+    ambiguous_attributes::EXPERIMENT,
+    active_learning::EXPERIMENT,
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,15 +83,29 @@ pub enum Tier {
     Full,
 }
 
+/// What the user chose for every experiment.
+pub struct Setup {
+    tier: Tier,
+    seed: u64,
+    /// The folder of data sets, if the user named one.
+    data: Option<PathBuf>,
+}
+
+/// Fails, with the loader's message, if a data set that the run needs is not there.
+type DataCheck = fn(&Setup) -> anyhow::Result<()>;
+
 pub struct Experiment {
     pub id: &'static str,
     question: &'static str,
     /// Whether a bare `reproduce` runs it.
     headline: bool,
-    cells: fn(Tier, u64) -> anyhow::Result<Vec<Cell>>,
+    /// Without its data it fails if it was named, and is skipped otherwise.
+    needs_data: Option<DataCheck>,
+    cells: fn(&Setup) -> anyhow::Result<Vec<Cell>>,
     /// The captioned tables of some results.
     tables: fn(&[Row]) -> Vec<(&'static str, Table)>,
-    charts: fn(&[Finished]) -> Vec<Chart>,
+    /// The plots that compare cells. Each cell's own plots follow them.
+    plots: fn(&[Finished]) -> Vec<Plot>,
 }
 
 impl Experiment {
@@ -93,16 +121,18 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     let mut out = io::stdout();
     if args.list {
         return Ok(EXPERIMENTS.iter().try_for_each(|experiment| {
-            writeln!(out, "{:16}{}", experiment.id, experiment.question)
+            writeln!(out, "{:24}{}", experiment.id, experiment.question)
         })?);
     }
-    let plan = plan(args, common.seed())?;
+    let data = args.data.clone().filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let setup = Setup { tier: args.tier, seed: common.seed(), data };
+    let plan = plan(args, &setup)?;
     common.device.open().map_err(priorwise::Error::from)?;
     claim(&args.out, args.force)?;
     let chosen =
         |cell: &Cell| args.only.is_empty() || args.only.iter().any(|only| cell.is_named(only));
     let workplace =
-        |experiment: &Experiment| Workplace::new(&args.out, experiment.id, args.tier, common);
+        |experiment: &Experiment| Workplace::new(&args.out, experiment.id, &setup, common.device);
     for (experiment, cells) in plan.iter().filter(|_| !args.resume) {
         let workplace = workplace(experiment);
         cells.iter().filter(|cell| chosen(cell)).try_for_each(|cell| workplace.forget(cell))?;
@@ -117,7 +147,9 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
                 None => {}
             }
         }
-        results.push((experiment, finished));
+        if !finished.is_empty() {
+            results.push((experiment, finished));
+        }
         write_results(&args.out, &results)?;
     }
     say(format!("wrote {RESULTS} and {REPORT} in {}", args.out.display()));
@@ -142,7 +174,7 @@ fn claim(folder: &Path, force: bool) -> anyhow::Result<()> {
 }
 
 /// The chosen experiments with all their cells, after checking every name that the user gave.
-fn plan(args: &Args, seed: u64) -> anyhow::Result<Vec<(&'static Experiment, Vec<Cell>)>> {
+fn plan(args: &Args, setup: &Setup) -> anyhow::Result<Vec<(&'static Experiment, Vec<Cell>)>> {
     let ids = || EXPERIMENTS.iter().map(|experiment| experiment.id);
     if let Some(id) = args.ids.iter().find(|id| !ids().any(|known| known == *id)) {
         return Err(usage(names::unknown("experiment", id, ids())));
@@ -151,19 +183,25 @@ fn plan(args: &Args, seed: u64) -> anyhow::Result<Vec<(&'static Experiment, Vec<
         true => args.all || experiment.headline,
         false => args.ids.iter().any(|id| id == experiment.id),
     };
-    let with_cells =
-        |experiment: &'static Experiment| Ok((experiment, (experiment.cells)(args.tier, seed)?));
-    let plan =
-        EXPERIMENTS.iter().filter(chosen).map(with_cells).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut plan = Vec::new();
+    for experiment in EXPERIMENTS.iter().filter(chosen) {
+        match experiment.needs_data.map_or(Ok(()), |check| check(setup)) {
+            Ok(()) => plan.push((experiment, (experiment.cells)(setup)?)),
+            Err(error) if args.ids.is_empty() => {
+                say(format!("note: skipped {}: {error:#}", experiment.id));
+            }
+            Err(error) => return Err(error),
+        }
+    }
     let cells = || plan.iter().flat_map(|(_, cells)| cells);
     if let Some(only) = args.only.iter().find(|only| !cells().any(|cell| cell.is_named(only))) {
-        return Err(usage(names::unknown("cell of this tier", only, cells().map(Cell::name))));
+        return Err(usage(names::unknown("cell of this tier", only, cells().flat_map(Cell::names))));
     }
     Ok(plan)
 }
 
 fn rows_of(finished: &[Finished]) -> Vec<Row> {
-    finished.iter().map(|cell| cell.row.clone()).collect()
+    finished.iter().flat_map(|cell| cell.rows.clone()).collect()
 }
 
 fn write_results(folder: &Path, results: &[(&Experiment, Vec<Finished>)]) -> anyhow::Result<()> {
@@ -176,7 +214,8 @@ fn write_results(folder: &Path, results: &[(&Experiment, Vec<Finished>)]) -> any
             report.paragraph(caption);
             report.table(&table);
         }
-        (experiment.charts)(finished).iter().for_each(|chart| report.chart(chart));
+        report.plots(&(experiment.plots)(finished));
+        finished.iter().for_each(|cell| report.plots(&cell.plots));
         for row in &rows {
             lines.push(serde_json::to_string(row)?);
         }

@@ -4,21 +4,23 @@ use priorwise::{Agent, Key, Recipe, Summary};
 use priorwise_classic::{Bandit, BanditSettings};
 use priorwise_core::Environment;
 use priorwise_rl::bandit::{Rule, RuleAgent};
-use priorwise_run::report::{Chart, Table};
+use priorwise_run::report::{Chart, Plot, Table};
 use serde_json::{Value, json};
 
 use super::{
-    Experiment, Row, Tier,
-    cell::{Bench, Cell, Finished, Measure, Measured},
+    Experiment, Row, Setup, Tier,
+    cell::{Cell, Finished, Measured},
+    workplace::Bench,
 };
 
 pub const EXPERIMENT: Experiment = Experiment {
     id: "rl2-bandits",
     question: "Do learned agents explore Bernoulli bandits as well as the best classical ones?",
     headline: true,
+    needs_data: None,
     cells,
     tables,
-    charts,
+    plots,
 };
 
 const LEARNERS: [&str; 2] = ["rl2", "learned-index"];
@@ -148,27 +150,27 @@ impl Tasks {
         Ok((best.0, self.score(agent(best.0)?.as_ref(), "evaluation", self.evaluation)?))
     }
 
-    fn baseline(&self, rules: &[Rule]) -> anyhow::Result<Measured> {
+    fn baseline(&self, setting: &str, rules: &[Rule]) -> anyhow::Result<Measured> {
         let (rule, score) =
             self.tune(rules, |rule| Ok(Box::new(RuleAgent::new(&self.bandit.spec(), rule)?)))?;
         // By way of text, so that an `f32` keeps its short spelling.
-        Ok(Measured { score, chosen: serde_json::to_string(&rule)?.parse()?, curve: Vec::new() })
+        let mut measured = Measured::new(serde_json::to_string(&rule)?.parse()?);
+        measured.score(setting, "return", score);
+        Ok(measured)
     }
 
-    fn learner(&self, recipe: &Recipe, bench: &Bench) -> anyhow::Result<Measured> {
-        let (mut trained, curve) = bench.train(recipe)?;
+    fn learner(&self, setting: &str, recipe: &Recipe, bench: &Bench) -> anyhow::Result<Measured> {
+        let (mut trained, curve) = bench.train_agent(recipe)?;
         let (greedy, score) = self.tune(&[true, false], |greedy| {
-            Ok(trained.set("greedy", greedy)?.agent(bench.device)?)
+            Ok(trained.set("greedy", greedy)?.agent(bench.device_name)?)
         })?;
-        Ok(Measured {
-            score,
-            chosen: json!(trained.set("greedy", greedy)?.recipe().settings()),
-            curve,
-        })
+        let mut measured = Measured::new(json!(trained.set("greedy", greedy)?.recipe().settings()));
+        measured.score(setting, "return", score).curve("return", curve);
+        Ok(measured)
     }
 }
 
-fn cells(tier: Tier, seed: u64) -> anyhow::Result<Vec<Cell>> {
+fn cells(&Setup { tier, seed, .. }: &Setup) -> anyhow::Result<Vec<Cell>> {
     let mut cells = Vec::new();
     for (pulls, arms, _) in PUBLISHED {
         let (validation, evaluation) = match (tier, pulls, arms) {
@@ -186,20 +188,16 @@ fn cells(tier: Tier, seed: u64) -> anyhow::Result<Vec<Cell>> {
             evaluation,
         };
         for method in METHODS {
-            let (definition, measure): (_, Measure) = if LEARNERS.contains(&method) {
+            let name = setting.clone();
+            cells.push(if LEARNERS.contains(&method) {
                 let recipe = recipe(method, size, tier, seed)?;
-                (json!(recipe), Box::new(move |bench| tasks.learner(&recipe, bench)))
+                let definition = json!([recipe, validation, evaluation]);
+                let measure = move |bench: &Bench| tasks.learner(&name, &recipe, bench);
+                Cell::new(method, [&setting], definition, measure)
             } else {
                 let rules = candidates(method);
-                (json!(rules), Box::new(move |_| tasks.baseline(&rules)))
-            };
-            let definition = json!([definition, validation, evaluation]);
-            cells.push(Cell {
-                setting: setting.clone(),
-                method,
-                metric: "return",
-                definition,
-                measure,
+                let definition = json!([rules, validation, evaluation]);
+                Cell::new(method, [&setting], definition, move |_| tasks.baseline(&name, &rules))
             });
         }
     }
@@ -252,20 +250,19 @@ fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
     ]
 }
 
-fn charts(finished: &[Finished]) -> Vec<Chart> {
-    let chart = |&(pulls, arms, _): &(usize, usize, _)| {
+fn plots(finished: &[Finished]) -> Vec<Plot> {
+    let plot = |&(pulls, arms, _): &(usize, usize, _)| {
         let title = setting(pulls, arms);
-        let line = |cell: &Finished| match cell.row.method.as_str() {
-            "greedy" | "gittins-finite" => Some((
-                cell.row.method.clone(),
-                vec![(0.0, cell.row.score.mean), (1.0, cell.row.score.mean)],
-            )),
-            method => LEARNERS.contains(&method).then(|| (method.into(), cell.curve.clone())),
-        };
-        let lines: Vec<_> =
-            finished.iter().filter(|cell| cell.row.setting == title).filter_map(line).collect();
-        let axes = ["share of training".into(), "return while training".into()];
-        (!lines.is_empty()).then_some(Chart { title, axes, lines })
+        let mut chart = Chart::new(&title, "share of training", "return while training");
+        for cell in finished {
+            let Some(row) = cell.rows.iter().find(|row| row.setting == title) else { continue };
+            if let Some(curve) = cell.curves.get("return") {
+                chart = chart.line(&cell.method, curve.clone());
+            } else if ["greedy", "gittins-finite"].contains(&cell.method.as_str()) {
+                chart = chart.line(&cell.method, [(0.0, row.score.mean), (1.0, row.score.mean)]);
+            }
+        }
+        chart.into()
     };
-    PUBLISHED.iter().filter_map(chart).collect()
+    PUBLISHED.iter().map(plot).collect()
 }
