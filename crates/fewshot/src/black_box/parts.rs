@@ -1,0 +1,196 @@
+//! The networks that black-box learners are made of.
+
+use burn::{
+    module::Module,
+    tensor::{Device, Tensor},
+};
+use priorwise_core::{Key, SettingError, settings::within};
+use priorwise_models::Net;
+use priorwise_ops::{Activation, Network};
+
+use crate::{
+    Error, Points,
+    features::{self, Frozen},
+};
+
+/// ReLU layers of the `hidden` widths, and then a linear one.
+pub(crate) fn perceptron(
+    inputs: usize,
+    hidden: &[usize],
+    outputs: usize,
+    output_gain: f32,
+    key: Key,
+    device: &Device,
+) -> Result<Net, SettingError> {
+    within("hidden layers", hidden.len(), 0..=64)?;
+    let widths = [&[inputs], hidden, &[outputs]].concat();
+    widths.iter().try_for_each(|&width| within("layer width", width, 1..=1 << 22))?;
+    let weights: u64 = widths.windows(2).map(|pair| pair[0] as u64 * pair[1] as u64).sum();
+    within("weights of a network", weights, 1..=1 << 28)?;
+    Ok(Net::dense(&widths, Activation::Relu, output_gain, key, device))
+}
+
+/// An optional feature network that normalises by the support set alone. Without one, rows pass
+/// through as they are.
+#[derive(Module, Debug)]
+pub struct Embedding {
+    net: Option<Net>,
+    width: usize,
+}
+
+/// An [`Embedding`] with the moments of one batch of support sets.
+#[derive(Clone, Debug)]
+pub struct FrozenEmbedding(Option<Frozen>);
+
+impl Embedding {
+    /// Refuses a network that does not take rows of `columns`.
+    pub fn new(
+        columns: usize,
+        network: Option<Network>,
+        key: Key,
+        device: &Device,
+    ) -> Result<Self, Error> {
+        within("columns", columns, 1..=1 << 22)?;
+        let Some(network) = network else { return Ok(Self { net: None, width: columns }) };
+        if network.inputs() != columns {
+            let expected = format!("{columns}, the width of the rows");
+            return Err(SettingError::new("network inputs", network.inputs(), expected).into());
+        }
+        Ok(Self { width: network.outputs(), net: Some(Net::new(network, 1.0, key, device)) })
+    }
+
+    /// The width of a row's features.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The support set with features for inputs.
+    pub fn of_support(&self, support: &Points) -> Points {
+        let Some(net) = &self.net else { return support.clone() };
+        let network = net.network().with_support(&support.counts);
+        support.with_inputs(network.forward(net.weights(), support.inputs.clone()))
+    }
+
+    /// Both sets with features for inputs, in training: gradients reach the moments.
+    pub fn of_both(&self, support: &Points, query: &Points) -> (Points, Points) {
+        let Some(net) = &self.net else { return (support.clone(), query.clone()) };
+        let (of_support, of_query) =
+            features::of_both(net.network(), net.weights(), support, query.inputs.clone());
+        (support.with_inputs(of_support), query.with_inputs(of_query))
+    }
+
+    /// Takes the moments of `support`, outside any graph.
+    pub fn frozen(&self, support: &Points) -> FrozenEmbedding {
+        let freeze = |net: &Net| Frozen::new(net.network(), net.weights(), support);
+        FrozenEmbedding(self.net.as_ref().map(freeze))
+    }
+}
+
+impl FrozenEmbedding {
+    /// `[tasks, rows, columns]` to `[tasks, rows, width]`, each row on its own.
+    pub fn forward(&self, inputs: Tensor<3>) -> Tensor<3> {
+        match &self.0 {
+            Some(frozen) => frozen.forward(inputs),
+            None => inputs,
+        }
+    }
+}
+
+/// ρ(mean of φ(input, label)): a function of a set, whatever its order (Zaheer et al. 2017).
+#[derive(Module, Debug)]
+pub struct SetEncoder {
+    labels: Embedding,
+    /// φ.
+    rows: Net,
+    /// ρ.
+    pooled: Net,
+}
+
+impl SetEncoder {
+    /// φ has layers of the widths `rows`, the last of them linear. ρ has the hidden widths `pooled`.
+    pub fn new(
+        inputs: usize,
+        labels: Embedding,
+        rows: &[usize],
+        pooled: &[usize],
+        outputs: usize,
+        key: Key,
+        device: &Device,
+    ) -> Result<Self, Error> {
+        let empty = || SettingError::new("rows", "empty", "at least one layer's width");
+        let (&width, hidden) = rows.split_last().ok_or_else(empty)?;
+        Ok(Self {
+            rows: perceptron(
+                inputs + labels.width(),
+                hidden,
+                width,
+                1.0,
+                key.child("rows"),
+                device,
+            )?,
+            pooled: perceptron(width, pooled, outputs, 1.0, key.child("pooled"), device)?,
+            labels,
+        })
+    }
+
+    /// Each task's summary, `[tasks, 1, outputs]`. A task without rows gets ρ(0).
+    pub fn forward(&self, support: &Points) -> Tensor<3> {
+        self.summarise(support.mean(self.rows(support)))
+    }
+
+    /// φ of each support row, `[tasks, rows, width]`.
+    pub fn rows(&self, support: &Points) -> Tensor<3> {
+        let labels = self.labels.of_support(&support.with_inputs(support.labels.clone()));
+        self.row_codes(support, labels.inputs)
+    }
+
+    /// φ of each support row and of each query row, `[tasks, rows, width]`.
+    pub fn rows_of_both(&self, support: &Points, query: &Points) -> (Tensor<3>, Tensor<3>) {
+        let labels = |points: &Points| points.with_inputs(points.labels.clone());
+        let (of_support, of_query) = self.labels.of_both(&labels(support), &labels(query));
+        (self.row_codes(support, of_support.inputs), self.row_codes(query, of_query.inputs))
+    }
+
+    /// ρ of each of `means`, `[tasks, sets, width]`.
+    pub fn summarise(&self, means: Tensor<3>) -> Tensor<3> {
+        self.pooled.forward(means)
+    }
+
+    fn row_codes(&self, points: &Points, labels: Tensor<3>) -> Tensor<3> {
+        self.rows.forward(Tensor::cat(vec![points.inputs.clone(), labels], 2))
+    }
+}
+
+/// A network on a task's code and a query, side by side.
+#[derive(Module, Debug)]
+pub struct Decoder {
+    net: Net,
+}
+
+impl Decoder {
+    /// For codes of width `code` and queries of width `inputs`.
+    pub fn new(
+        code: usize,
+        inputs: usize,
+        hidden: &[usize],
+        outputs: usize,
+        key: Key,
+        device: &Device,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            net: perceptron(code.saturating_add(inputs), hidden, outputs, 1.0, key, device)?,
+        })
+    }
+
+    /// `codes`, `[tasks, functions, 1 or rows, code]`, and `queries`, `[tasks, rows, inputs]`, to
+    /// `[tasks, functions, rows, outputs]`.
+    pub fn forward(&self, codes: Tensor<4>, queries: Tensor<3>) -> Tensor<4> {
+        let ([tasks, functions, _, code], [_, rows, inputs]) = (codes.dims(), queries.dims());
+        let pairs = vec![
+            codes.expand([tasks, functions, rows, code]),
+            queries.unsqueeze_dim::<4>(1).expand([tasks, functions, rows, inputs]),
+        ];
+        let outputs = self.net.forward(Tensor::cat(pairs, 3).flatten(1, 2));
+        outputs.reshape([tasks, functions, rows, self.net.network().outputs()])
+    }
+}
