@@ -104,9 +104,9 @@ impl AmortisedVi {
         Ok(Self { model, settings })
     }
 
-    /// q(z | set), from the mean code of the set's rows, `[tasks, 1, width]`.
-    fn latent(&self, mean: Tensor<3>) -> DiagonalGaussian<3> {
-        DiagonalGaussian::from_outputs(self.model.encoder.summarise(mean), LEAST_SD)
+    /// q(z | set), from the mean code of the set's rows, `[tasks, 1, width]`, and its size.
+    fn latent(&self, mean: Tensor<3>, sizes: &[usize]) -> DiagonalGaussian<3> {
+        DiagonalGaussian::from_outputs(self.model.encoder.summarise(mean, sizes), LEAST_SD)
     }
 
     /// The distribution that training draws z from, and the one that its KL term is taken against.
@@ -118,16 +118,18 @@ impl AmortisedVi {
         if self.settings.objective != Objective::AgainstSupport {
             let mean = support.mean(self.model.encoder.rows(support));
             let against_prior = self.settings.objective == Objective::AgainstPrior;
-            let prior = against_prior.then(|| self.latent(mean.zeros_like()));
-            return (self.latent(mean), prior);
+            let prior =
+                against_prior.then(|| self.latent(mean.zeros_like(), &vec![0; support.tasks()]));
+            return (self.latent(mean, &support.counts), prior);
         }
         let (of_support, of_query) = self.model.encoder.rows_of_both(support, query);
         let (of_support, of_query) = (support.mean(of_support), query.mean(of_query));
-        let counts = support.counts.iter().zip(&query.counts);
-        let share = counts.map(|(&shots, &rows)| rows as f64 / (shots + rows).max(1) as f64);
+        let sizes: Vec<_> = support.counts.iter().zip(&query.counts).map(|(a, b)| a + b).collect();
+        let share =
+            query.counts.iter().zip(&sizes).map(|(&rows, &all)| rows as f64 / all.max(1) as f64);
         let share = host::tensor(share.collect(), [query.tasks(), 1, 1], &of_query);
         let of_union = of_support.clone() + (of_query - of_support.clone()) * share;
-        (self.latent(of_union), Some(self.latent(of_support)))
+        (self.latent(of_union, &sizes), Some(self.latent(of_support, &support.counts)))
     }
 }
 
@@ -154,8 +156,8 @@ impl Method for AmortisedVi {
 
     fn condition(&self, support: &Points, key: Key) -> Codes {
         self.model.condition(support, |support| {
-            let latent = self.latent(support.mean(self.model.encoder.rows(support)));
-            draw(&latent, self.settings.samples, key)
+            let mean = support.mean(self.model.encoder.rows(support));
+            draw(&self.latent(mean, &support.counts), self.settings.samples, key)
         })
     }
 

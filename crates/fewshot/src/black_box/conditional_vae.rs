@@ -82,7 +82,8 @@ impl ConditionalVae {
 
     /// Each row's evidence, from the encoder's code of that row alone.
     fn evidence(&self, rows: Tensor<3>) -> Evidence {
-        Evidence::from_outputs(self.model.encoder.summarise(rows))
+        let sizes = vec![1; rows.dims()[0]];
+        Evidence::from_outputs(self.model.encoder.summarise(rows, &sizes))
     }
 
     /// w·KL(q ‖ N(0, I)) − ln p(label | input, z) for one z a row, summed: `[tasks, 1, 1]`.

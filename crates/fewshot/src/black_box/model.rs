@@ -22,6 +22,9 @@ use crate::{
 pub struct Architecture {
     /// The layers on each support row. The last one is averaged over the rows.
     pub rows: Vec<usize>,
+    /// Whether the number of rows goes beside that average, which alone cannot tell much
+    /// evidence from little. Turn it off to use sizes that training never showed.
+    pub sees_size: bool,
     /// The hidden layers from that average to the code.
     pub pooled: Vec<usize>,
     /// The width of a task's code.
@@ -34,7 +37,14 @@ pub struct Architecture {
 
 impl Default for Architecture {
     fn default() -> Self {
-        Self { rows: vec![64; 3], pooled: vec![64], code: 32, decoder: vec![64; 3], head: None }
+        Self {
+            rows: vec![64; 3],
+            sees_size: true,
+            pooled: vec![64],
+            code: 32,
+            decoder: vec![64; 3],
+            head: None,
+        }
     }
 }
 
@@ -75,7 +85,7 @@ impl Model {
         key: Key,
         device: &Device,
     ) -> Result<Self, Error> {
-        let Architecture { rows, pooled, code, decoder, head } = architecture;
+        let Architecture { code, decoder, head, .. } = architecture;
         within("code", *code, 1..=1 << 16)?;
         let head = head.clone().unwrap_or_else(|| HeadSettings::for_target(shape.target));
         let head = Head::new(shape.target, &head, key.child("head"), device)?;
@@ -85,7 +95,7 @@ impl Model {
         let (inputs, summary, outputs) =
             (embedding.width(), statistics * code, head.density().width());
         let encoder =
-            SetEncoder::new(inputs, labels, rows, pooled, summary, key.child("encoder"), device)?;
+            SetEncoder::new(inputs, labels, architecture, summary, key.child("encoder"), device)?;
         let decoder = Decoder::new(*code, inputs, decoder, outputs, key.child("decoder"), device)?;
         Ok(Self { embedding, encoder, decoder, head, shape })
     }

@@ -5,9 +5,10 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, SettingError, settings::within};
-use priorwise_models::Net;
+use priorwise_models::{Net, host};
 use priorwise_ops::{Activation, Network};
 
+use super::Architecture;
 use crate::{
     Error, Points,
     features::{self, Frozen},
@@ -96,7 +97,7 @@ impl FrozenEmbedding {
     }
 }
 
-/// ρ(mean of φ(input, label)): a function of a set, whatever its order (Zaheer et al. 2017).
+/// ρ(mean of φ(input, label), size): a function of a set, whatever its order (Zaheer et al. 2017).
 #[derive(Module, Debug)]
 pub struct SetEncoder {
     labels: Embedding,
@@ -104,22 +105,26 @@ pub struct SetEncoder {
     rows: Net,
     /// ρ.
     pooled: Net,
+    sees_size: bool,
 }
 
 impl SetEncoder {
-    /// φ has layers of the widths `rows`, the last of them linear. ρ has the hidden widths `pooled`.
+    /// For rows whose inputs have the width `inputs`. `architecture` gives the layers of φ and ρ.
     pub fn new(
         inputs: usize,
         labels: Embedding,
-        rows: &[usize],
-        pooled: &[usize],
+        architecture: &Architecture,
         outputs: usize,
         key: Key,
         device: &Device,
     ) -> Result<Self, Error> {
+        let (rows, pooled) = (&architecture.rows, &architecture.pooled);
+        let sees_size = architecture.sees_size;
         let empty = || SettingError::new("rows", "empty", "at least one layer's width");
         let (&width, hidden) = rows.split_last().ok_or_else(empty)?;
+        let summary = width.saturating_add(sees_size.into());
         Ok(Self {
+            sees_size,
             rows: perceptron(
                 inputs + labels.width(),
                 hidden,
@@ -128,14 +133,14 @@ impl SetEncoder {
                 key.child("rows"),
                 device,
             )?,
-            pooled: perceptron(width, pooled, outputs, 1.0, key.child("pooled"), device)?,
+            pooled: perceptron(summary, pooled, outputs, 1.0, key.child("pooled"), device)?,
             labels,
         })
     }
 
-    /// Each task's summary, `[tasks, 1, outputs]`. A task without rows gets ρ(0).
+    /// Each task's summary, `[tasks, 1, outputs]`. The mean of no rows is zero.
     pub fn forward(&self, support: &Points) -> Tensor<3> {
-        self.summarise(support.mean(self.rows(support)))
+        self.summarise(support.mean(self.rows(support)), &support.counts)
     }
 
     /// φ of each support row, `[tasks, rows, width]`.
@@ -151,9 +156,16 @@ impl SetEncoder {
         (self.row_codes(support, of_support.inputs), self.row_codes(query, of_query.inputs))
     }
 
-    /// ρ of each of `means`, `[tasks, sets, width]`.
-    pub fn summarise(&self, means: Tensor<3>) -> Tensor<3> {
-        self.pooled.forward(means)
+    /// ρ of each of `means`, `[tasks, sets, width]`. The sets of task t have `sizes[t]` rows.
+    pub fn summarise(&self, means: Tensor<3>, sizes: &[usize]) -> Tensor<3> {
+        if !self.sees_size {
+            return self.pooled.forward(means);
+        }
+        // Bounded, and shrinks as a posterior's deviation does.
+        let sizes = sizes.iter().map(|&size| (1.0 + size as f64).powf(-0.5)).collect();
+        let [tasks, sets, _] = means.dims();
+        let sizes = host::tensor(sizes, [tasks, 1, 1], &means).expand([tasks, sets, 1]);
+        self.pooled.forward(Tensor::cat(vec![means, sizes], 2))
     }
 
     fn row_codes(&self, points: &Points, labels: Tensor<3>) -> Tensor<3> {

@@ -6,7 +6,7 @@
 //! the nodes. The price is that nothing narrower than a cell is resolved, and that each row costs
 //! one pass of the network for each cell.
 
-use std::sync::Arc;
+use std::{f64::consts::PI, sync::Arc};
 
 use burn::{
     module::Module,
@@ -22,6 +22,9 @@ use crate::{Error, Hypothesis, black_box::perceptron};
 
 /// The most cells in a grid, and the most that go through the network at once.
 const MOST_CELLS: usize = 1 << 15;
+
+/// Cosines of a position that the network sees. From the bare label it is slow to learn modes.
+const HARMONICS: usize = 12;
 
 /// The network and the grid of an energy-based head.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,7 +103,7 @@ impl Grid {
 /// A network scores each candidate label.
 #[derive(Module, Debug)]
 pub struct EnergyHead {
-    /// From the code and a standardised label, −E.
+    /// From the code and the harmonics of each column, −E.
     net: Net,
     #[module(skip)]
     grid: Grid,
@@ -124,20 +127,24 @@ impl EnergyHead {
         within("width", width, 1..=4096)?;
         within("centre", centre, -1e9..=1e9)?;
         within("scale", scale, 1e-6..=1e9)?;
-        let net = perceptron(width + columns, &[width; 2], 1, 1.0, key, device)?;
+        let net = perceptron(width + columns * HARMONICS, &[width; 2], 1, 1.0, key, device)?;
         Ok(Self { net, grid: Grid { columns, settings } })
     }
 
     /// −E at the middle of each cell, `[rows, cells]`.
     fn logits(&self, codes: Tensor<2>) -> Tensor<2> {
         let (grid, size) = (self.grid, self.grid.size());
-        let middle = |index: usize| logit((index as f64 + 0.5) / grid.settings.cells as f64);
-        let middles = (0..size).flat_map(|cell| grid.indices(cell)).map(middle).collect();
-        let middles = host::tensor(middles, [1, size, grid.columns], &codes);
+        let harmonics = |index: usize| {
+            let angle = PI * (index as f64 + 0.5) / grid.settings.cells as f64;
+            (1..=HARMONICS).map(move |order| (order as f64 * angle).cos())
+        };
+        let middles = (0..size).flat_map(|cell| grid.indices(cell)).flat_map(harmonics).collect();
+        let middles = host::tensor(middles, [1, size, grid.columns * HARMONICS], &codes);
         let block = |codes: Tensor<2>| {
             let [rows, width] = codes.dims();
             let codes = codes.unsqueeze_dim::<3>(1).expand([rows, size, width]);
-            let inputs = vec![codes, middles.clone().expand([rows, size, grid.columns])];
+            let inputs =
+                vec![codes, middles.clone().expand([rows, size, grid.columns * HARMONICS])];
             self.net.forward(Tensor::cat(inputs, 2)).reshape([rows, size])
         };
         Tensor::cat(codes.split(MOST_CELLS / size, 0).into_iter().map(block).collect(), 0)

@@ -22,7 +22,14 @@ use crate::{
 };
 
 pub fn small(head: Option<HeadSettings>) -> Architecture {
-    Architecture { rows: vec![16; 2], pooled: vec![16], code: 4, decoder: vec![16], head }
+    Architecture {
+        rows: vec![16; 2],
+        pooled: vec![16],
+        code: 4,
+        decoder: vec![16],
+        head,
+        sees_size: true,
+    }
 }
 
 /// Features that normalise over rows, which is where one query could leak into another.
@@ -44,7 +51,7 @@ pub fn black_box(shape: TaskShape, key: Key, device: &Device) -> Result<BlackBox
 /// Linear layers suffice for [`OFFSETS`], and the head knows its noise.
 fn for_offsets() -> Architecture {
     let head = Some(HeadSettings::Gaussian(Noise::Fixed(0.5)));
-    Architecture { rows: vec![4], pooled: vec![], code: 1, decoder: vec![], head }
+    Architecture { rows: vec![4], pooled: vec![], code: 1, decoder: vec![], head, sees_size: true }
 }
 
 fn amortised(
@@ -52,7 +59,7 @@ fn amortised(
     kl_weight: f64,
     training_samples: usize,
 ) -> Learner<AmortisedVi> {
-    // The mean does not tell a set's size, which the deviation must follow.
+    // The deviation is not linear in the size of the set.
     let architecture = Architecture { rows: vec![8; 2], pooled: vec![16], ..for_offsets() };
     let settings = AmortisedSettings {
         architecture,
