@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::{Tier, workplace::Bench};
 
+type Measure = Box<dyn Fn(&Bench) -> anyhow::Result<Measured>>;
+
 pub struct Cell {
     pub method: &'static str,
     /// Every setting that it reports. The first names the cell and its folder.
@@ -17,7 +19,7 @@ pub struct Cell {
     pub definition: Value,
     /// The trainings that it has in common with other cells, each with its definition.
     pub shared: BTreeMap<String, Value>,
-    pub measure: Box<dyn Fn(&Bench) -> anyhow::Result<Measured>>,
+    pub measure: Measure,
 }
 
 impl Cell {

@@ -74,12 +74,14 @@ impl Contender {
     }
 }
 
+/// All but the last layer of a network, given its widths.
+pub type Body = Box<dyn Fn(&[usize]) -> Layers>;
+
 /// What all contenders of an experiment learn from.
 pub struct Course {
     pub source: Arc<dyn TaskSource>,
     pub validation: Arc<Episodes>,
-    /// All but the last layer of a network, given its widths.
-    pub body: Box<dyn Fn(&[usize]) -> Layers>,
+    pub body: Body,
     pub keys: Keys,
 }
 
@@ -175,7 +177,7 @@ impl FewShot for AnyLearner {
 }
 
 /// ReLU layers on rows of `inputs` numbers.
-pub fn perceptron(inputs: usize) -> Box<dyn Fn(&[usize]) -> Layers> {
+pub fn perceptron(inputs: usize) -> Body {
     let layer = |layers: Layers, &width: &usize| {
         layers.dense(width).activate(priorwise_ops::Activation::Relu)
     };
