@@ -23,6 +23,17 @@ pub(crate) fn shape<const D: usize>(
     Err(InferError::Shape { what, expected: expected.into(), found: found.into() })
 }
 
+/// Refuses a named tensor that cannot meet another.
+pub(crate) fn alike<const D: usize, const L: usize>(
+    (what, tensor): (&'static str, &Tensor<D>),
+    (like, other): (&'static str, &Tensor<L>),
+) -> Result<(), InferError> {
+    let same_device = tensor.device().without_autodiff() == other.device().without_autodiff();
+    (same_device && tensor.dtype() == other.dtype())
+        .then_some(())
+        .ok_or(InferError::Mixed { what, like })
+}
+
 /// Refuses `[tasks, particles, dimensions]` with an empty axis, or with too many values.
 pub(crate) fn points([tasks, particles, dimensions]: [usize; 3]) -> Result<(), SettingError> {
     within("tasks", tasks, 1..=MAX_VALUES)?;
@@ -52,6 +63,8 @@ pub(crate) fn examples(network: &Network, examples: &Examples) -> Result<Example
     shape("the inputs", inputs, [tasks, rows, network.inputs()])?;
     shape("the labels", labels, [tasks, rows, network.outputs()])?;
     shape("the shares", shares, [tasks, rows, 1])?;
+    alike(("the labels", labels), ("the inputs", inputs))?;
+    alike(("the shares", shares), ("the inputs", inputs))?;
     if rows == 0 {
         let zeros = |width| host::tensor(vec![0.0; tasks * width], [tasks, 1, width], inputs);
         let (inputs, labels) = (zeros(network.inputs()), zeros(network.outputs()));
@@ -63,13 +76,14 @@ pub(crate) fn examples(network: &Network, examples: &Examples) -> Result<Example
     Ok(examples.clone())
 }
 
-/// Refuses weights `[sets, parameters]` that `network` cannot use on `tasks` tasks.
+/// Refuses weights `[sets, parameters]` that `network` cannot use on `inputs`.
 pub(crate) fn weights(
     network: &Network,
     weights: &Tensor<2>,
-    tasks: usize,
+    inputs: &Tensor<3>,
 ) -> Result<(), InferError> {
-    let sets = weights.dims()[0];
+    alike(("the weights", weights), ("the inputs", inputs))?;
+    let (sets, tasks) = (weights.dims()[0], inputs.dims()[0]);
     let sets = if tasks.is_multiple_of(sets) { sets } else { tasks };
     shape("the weights", weights, [sets, network.parameters()])
 }

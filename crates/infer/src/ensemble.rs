@@ -67,8 +67,8 @@ impl Ensemble {
     ) -> Result<Self, InferError> {
         let EnsembleSettings { members, diversity, schedule } = settings;
         within("members", members, 1..=1_000_000)?;
-        let [tasks, rows, width] = posterior.examples.inputs.dims();
-        check::points([tasks, members, posterior.network.parameters().max(rows * width)])?;
+        posterior.check_particles(members)?;
+        let tasks = posterior.tasks();
         let mut posteriors = posterior.repeated(members);
         let start = posteriors.initial(1, key.child("start"))?;
 

@@ -21,6 +21,14 @@ pub enum InferError {
         /// The shape given.
         found: Vec<usize>,
     },
+    /// A tensor differs from those that it must meet in its type or its device.
+    #[error("{what} must have the type and device of {like}")]
+    Mixed {
+        /// The tensor.
+        what: &'static str,
+        /// What it must meet.
+        like: &'static str,
+    },
     /// A value is infinite or NaN.
     #[error("{what} is not finite in task {task}")]
     NonFinite {

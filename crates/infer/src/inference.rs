@@ -42,7 +42,8 @@ pub trait Inference: Sized {
 pub struct Schedule {
     /// The number of steps.
     pub steps: usize,
-    /// The first rate. It falls on a cosine to zero, where it stays.
+    /// The first rate, which is roughly the most that a coordinate moves in a step. It falls on a
+    /// cosine to zero, where it stays.
     pub learning_rate: f64,
 }
 

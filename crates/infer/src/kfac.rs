@@ -64,7 +64,7 @@ impl Kfac {
         within("prior_precision", prior_precision, 1e-12..=1e12)?;
         let examples = check::examples(network, examples)?;
         let [tasks, rows, _] = examples.inputs.dims();
-        check::weights(network, &weights, tasks)?;
+        check::weights(network, &weights, &examples.inputs)?;
 
         let shares = examples.shares.clone().inner();
         let row_scale = (shares.clone() / shares.sum_dim(1).clamp_min(1e-30)).sqrt();

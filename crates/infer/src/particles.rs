@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Climb, Evaluation, InferError, Inference, LogDensity, Schedule,
+    check::MAX_VALUES,
     inference::Particles,
     stein::{Convention, stein_direction},
 };
@@ -78,7 +79,7 @@ impl<'a> Svgd<'a> {
         let [tasks, count, _] = start.dims();
         let particles = Particles::starting_at(start, settings.schedule)?;
         // The kernel has particles² entries for each task.
-        within("particles", count, 1..=((1 << 28) / tasks).isqrt())?;
+        within("particles", count, 1..=(MAX_VALUES / tasks).isqrt())?;
         Ok(Self { target, particles, convention: settings.convention })
     }
 

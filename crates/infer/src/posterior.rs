@@ -162,9 +162,12 @@ impl NetworkPosterior {
     /// Normalisation takes its moments from the examples, so a row's outputs ignore the other rows.
     pub fn predict(&self, weights: Tensor<3>, inputs: Tensor<3>) -> Result<Tensor<4>, InferError> {
         let (tasks, particles, rows) = (self.tasks(), weights.dims()[1], inputs.dims()[1]);
-        within("rows", rows, 1..=1 << 28)?;
+        let sets = self.as_sets(weights)?;
+        let widest = self.network.inputs().max(self.network.outputs());
+        within("rows", rows, 1..=check::MAX_VALUES / (tasks * particles) / widest)?;
+        check::alike(("the inputs", &inputs), ("the weights", &sets))?;
         check::shape("the inputs", &inputs, [tasks, rows, self.network.inputs()])?;
-        let (network, weights) = self.frozen(self.as_sets(weights)?);
+        let (network, weights) = self.frozen(sets);
         let outputs = network.forward(weights, inputs.repeat_dim(0, particles));
         Ok(outputs.reshape([particles, tasks, rows, network.outputs()]).swap_dims(0, 1))
     }
@@ -172,7 +175,7 @@ impl NetworkPosterior {
     /// An unbiased estimate of this density from `rows` rows of each task, drawn without
     /// replacement; all of them if there are no more.
     pub fn minibatch(&self, rows: usize, key: Key) -> Result<Self, InferError> {
-        within("batch_rows", rows, 1..=1 << 28)?;
+        within("batch_rows", rows, 1..=usize::MAX)?;
         let Examples { inputs, labels, shares } = &self.examples;
         let all = inputs.dims()[1];
         if rows >= all {
@@ -195,6 +198,12 @@ impl NetworkPosterior {
         self.examples.inputs.dims()[0]
     }
 
+    /// Each particle has weights and a copy of the examples, and both must fit in memory.
+    pub(crate) fn check_particles(&self, particles: usize) -> Result<(), SettingError> {
+        let [tasks, rows, width] = self.examples.inputs.dims();
+        check::points([tasks, particles, self.network.parameters().max(rows * width)])
+    }
+
     /// The tasks `times` over: copy c of task t is task c·tasks + t.
     pub(crate) fn repeated(&self, times: usize) -> Self {
         let Examples { inputs, labels, shares } = &self.examples;
@@ -213,8 +222,9 @@ impl NetworkPosterior {
     /// Points as sets of weights, in the order of [`Self::repeated`].
     fn as_sets(&self, points: Tensor<3>) -> Result<Tensor<2>, InferError> {
         let shape = [self.tasks(), points.dims()[1], self.network.parameters()];
-        check::points(shape)?;
+        self.check_particles(shape[1])?;
         check::shape("the weights", &points, shape)?;
+        check::alike(("the weights", &points), ("the examples", &self.examples.inputs))?;
         Ok(points.inner().swap_dims(0, 1).flatten(0, 1))
     }
 }

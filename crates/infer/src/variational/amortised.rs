@@ -30,6 +30,7 @@ impl Amortised {
         }
         check::points([tasks, 1, network.inputs()])?;
         check::shape("the observations", &observations, [tasks, network.inputs()])?;
+        check::alike(("the observations", &observations), ("the encoder", &encoder.weights()))?;
         check::finite("an observation", &observations)?;
         Ok(Self { encoder, observations: observations.inner() })
     }

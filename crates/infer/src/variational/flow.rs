@@ -65,6 +65,7 @@ impl Flow {
         let shape = [mean.dims()[0], points.dims()[1], mean.dims()[2]];
         check::points(shape)?;
         check::shape("the points", &points, shape)?;
+        check::alike(("the points", &points), ("the flow", &mean))?;
         let mut points = (points - mean) * (-log_sd.clone()).exp();
         let mut log_scales = log_sd;
         for index in (0..self.couplings.len()).rev() {

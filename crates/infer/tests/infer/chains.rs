@@ -48,10 +48,10 @@ fn the_metropolis_test_removes_langevins_known_bias() {
 
 #[test]
 fn hmc_weighs_two_modes_although_every_chain_starts_in_the_lesser() {
-    let start = zeros([1, 128, 2]) + host::tensor(vec![-1.5, 0.0], [1, 1, 2], &single());
+    let start = zeros([1, 1_000, 2]) + host::tensor(vec![-1.5, 0.0], [1, 1, 2], &single());
     assert!(!covers_two_modes(start.clone(), 0.05));
     let transition = Transition::Hamiltonian { leapfrog_steps: 5 };
-    let settings = ChainSettings { transition, warm_up: 300, draws: 200, ..HMC };
+    let settings = ChainSettings { transition, warm_up: 300, draws: 50, ..HMC };
     assert!(covers_two_modes(sample(&two_modes, start, settings).points, 0.05));
 }
 

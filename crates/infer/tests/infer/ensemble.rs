@@ -9,7 +9,7 @@ use priorwise_ops::{Activation, Examples, Network};
 use crate::conjugate::*;
 
 fn members(posterior: &NetworkPosterior, members: usize, diversity: Diversity) -> Tensor<3> {
-    let schedule = Schedule { steps: 300, learning_rate: 0.15 };
+    let schedule = Schedule { steps: 800, learning_rate: 0.2 };
     let ensemble =
         Ensemble::new(posterior, EnsembleSettings { members, diversity, schedule }, Key::new(0));
     ensemble.unwrap().fit(Key::new(1)).unwrap().points()

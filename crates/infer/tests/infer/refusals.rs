@@ -55,6 +55,7 @@ fn mismatched_shapes() {
     let posterior = conjugate::posterior(&single());
     all_refuse(&posterior, zeros([2, 1, 3]), "the shape of the weights");
     all_refuse(&posterior, zeros([3, 1, 2]), "the shape of the weights");
+    all_refuse(&posterior, conjugate::mode(&conjugate::double()), "must have the type and device");
     let summed = |points: Tensor<3>| density(points).sum_dim(0);
     all_refuse(&summed, zeros([2, 1, 2]), "the shape of the log-density is [1, ");
     refused(posterior.predict(zeros([2, 4, 2]), zeros([2, 3, 5])), "the shape of the inputs");

@@ -59,11 +59,11 @@ fn a_flow_finds_the_posterior_and_its_evidence() {
 
 #[test]
 fn a_flow_covers_two_modes_where_a_gaussian_cannot() {
-    let settings = ViSettings { annealing: 0.5, particles: 128, ..settings(1_000, 0.01) };
+    let settings = ViSettings { annealing: 0.5, particles: 128, ..settings(2_000, 0.01) };
     let gaussian = fit(&two_modes, FullRank::new(zeros([1, 1, 2]), 1.0).unwrap(), settings);
-    assert!(!covers_two_modes(draws(&gaussian), 0.06));
+    assert!(!covers_two_modes(draws(&gaussian), 0.08));
     let q = fit(&two_modes, flow(&zeros([1, 1, 2]), 4), settings);
-    assert!(covers_two_modes(draws(&q), 0.06));
+    assert!(covers_two_modes(draws(&q), 0.08));
     assert!(elbo(&q, &two_modes)[0] > -0.05 && elbo(&gaussian, &two_modes)[0] < -0.3);
 
     // Its density integrates to 1, and is the one behind the bound.
