@@ -17,6 +17,8 @@ use crate::{Error, Method, Points, Prediction, Queries};
 
 /// Keeps the KL terms finite.
 const LEAST_SD: f64 = 1e-3;
+/// Scales every deviation down. Early in training, wide draws would drown the support set.
+const LOG_SD_SHIFT: f64 = -2.0;
 
 /// What training maximises for a support set S and a query set Q, divided by the size of Q.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +108,9 @@ impl AmortisedVi {
 
     /// q(z | set), from the mean code of the set's rows, `[tasks, 1, width]`, and its size.
     fn latent(&self, mean: Tensor<3>, sizes: &[usize]) -> DiagonalGaussian<3> {
-        DiagonalGaussian::from_outputs(self.model.encoder.summarise(mean, sizes), LEAST_SD)
+        let outputs = self.model.encoder.summarise(mean, sizes);
+        let DiagonalGaussian { mean, log_sd } = DiagonalGaussian::from_outputs(outputs, LEAST_SD);
+        DiagonalGaussian { mean, log_sd: log_sd + LOG_SD_SHIFT }
     }
 
     /// The distribution that training draws z from, and the one that its KL term is taken against.

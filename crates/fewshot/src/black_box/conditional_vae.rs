@@ -3,7 +3,7 @@
 
 use burn::{
     module::Module,
-    tensor::{Device, Tensor, activation::softplus},
+    tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, episodes::TaskShape, settings::within};
 use priorwise_models::{DiagonalGaussian, host};
@@ -51,10 +51,11 @@ struct Evidence {
 }
 
 impl Evidence {
-    /// Halves the last axis into the factor's centre and its precision.
+    /// Halves the last axis into the factor's centre and its log precision. The precision starts
+    /// high, as wide draws early in training would drown the row.
     fn from_outputs(outputs: Tensor<3>) -> Self {
         let half = outputs.dims()[2] / 2;
-        let precision = softplus(outputs.clone().narrow(2, half, half), 1.0).square();
+        let precision = (outputs.clone().narrow(2, half, half) + 4.0).clamp_max(20.0).exp();
         Self { shift: outputs.narrow(2, 0, half) * precision.clone(), precision }
     }
 

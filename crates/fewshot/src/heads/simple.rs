@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use burn::{
     module::Module,
-    tensor::{Tensor, activation::log_softmax},
+    tensor::{
+        Tensor,
+        activation::{log_softmax, sigmoid},
+    },
 };
 use priorwise_core::{SettingError, settings::within};
 use priorwise_models::{DiagonalGaussian, host};
@@ -54,6 +57,8 @@ pub enum Noise {
     AtLeast(f64),
     /// It is always this one.
     Fixed(f64),
+    /// The same, around means that a sigmoid keeps between 0 and 1.
+    Pixels(f64),
 }
 
 impl Default for Noise {
@@ -73,20 +78,19 @@ pub struct GaussianHead {
 impl GaussianHead {
     /// Refuses a deviation that is not positive.
     pub fn new(columns: usize, noise: Noise) -> Result<Self, SettingError> {
-        let (Noise::AtLeast(sd) | Noise::Fixed(sd)) = noise;
+        let (Noise::AtLeast(sd) | Noise::Fixed(sd) | Noise::Pixels(sd)) = noise;
         within("label columns", columns, 1..=1 << 20)?;
         within("noise", sd, 1e-6..=1e6)?;
         Ok(Self { columns, noise })
     }
 
     fn gaussian<const D: usize>(&self, codes: Tensor<D>) -> DiagonalGaussian<D> {
-        match self.noise {
-            Noise::AtLeast(least_sd) => DiagonalGaussian::from_outputs(codes, least_sd),
-            Noise::Fixed(sd) => {
-                let log_sd = host::tensor(vec![sd.ln()], [1; D], &codes);
-                DiagonalGaussian { mean: codes, log_sd }
-            }
-        }
+        let (mean, sd) = match self.noise {
+            Noise::AtLeast(least_sd) => return DiagonalGaussian::from_outputs(codes, least_sd),
+            Noise::Fixed(sd) => (codes, sd),
+            Noise::Pixels(sd) => (sigmoid(codes), sd),
+        };
+        DiagonalGaussian { log_sd: host::tensor(vec![sd.ln()], [1; D], &mean), mean }
     }
 }
 
@@ -94,7 +98,7 @@ impl Density for GaussianHead {
     fn width(&self) -> usize {
         match self.noise {
             Noise::AtLeast(_) => 2 * self.columns,
-            Noise::Fixed(_) => self.columns,
+            Noise::Fixed(_) | Noise::Pixels(_) => self.columns,
         }
     }
 
