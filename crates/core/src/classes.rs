@@ -1,11 +1,14 @@
 //! N-way, K-shot episodes from images grouped by class (Vinyals et al. 2016).
 
+use std::sync::Arc;
+
 use rand::seq::index::sample;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Key, SettingError,
     episodes::{Episodes, Target, TaskShape, TaskSource},
+    fewshot::{Labelled, Ragged, ShapeError},
     images::{Affine, ImageError, ImageShape, Images, View, labelled},
     settings::within,
 };
@@ -102,6 +105,38 @@ impl ClassTasks {
     pub fn image_shape(&self) -> ImageShape {
         self.classes[0].images.shape()
     }
+
+    fn images(&self, class: usize) -> &Images {
+        &self.classes[class % self.classes.len()].images
+    }
+
+    /// The support rows and the query rows of `tasks` tasks.
+    fn picks(&self, tasks: usize, key: Key) -> [Vec<Pick>; 2] {
+        let ClassSettings { ways, shots, queries, .. } = self.settings;
+        let (mut rng, mut parts) = (key.rng(), [vec![], vec![]]);
+        for _ in 0..tasks {
+            for (label, class) in sample(&mut rng, self.classes(), ways).into_iter().enumerate() {
+                let chosen = sample(&mut rng, self.images(class).len(), shots + queries);
+                for (row, image) in chosen.into_iter().enumerate() {
+                    parts[usize::from(row >= shots)].push(Pick { class, image, label });
+                }
+            }
+        }
+        parts
+    }
+
+    fn view(&self, pick: &Pick, distortion: Affine) -> View<'_> {
+        let (variant, turns) = (pick.class / self.classes.len(), self.settings.turns());
+        let map = distortion.turned(variant % turns, variant >= turns);
+        View { image: self.images(pick.class).image(pick.image), map, class: pick.label }
+    }
+}
+
+/// One row of an episode. Rotations and mirror images are numbered after the given classes.
+struct Pick {
+    class: usize,
+    image: usize,
+    label: usize,
 }
 
 impl TaskSource for ClassTasks {
@@ -110,25 +145,66 @@ impl TaskSource for ClassTasks {
     }
 
     fn episodes(&self, tasks: usize, key: Key) -> Episodes {
-        let ClassSettings { ways, shots, queries, distortion, .. } = self.settings;
-        let (turns, shape) = (self.settings.turns(), self.image_shape());
-        let (mut rng, mut support, mut query) = (key.rng(), vec![], vec![]);
-        for _ in 0..tasks {
-            for (class, drawn) in sample(&mut rng, self.classes(), ways).into_iter().enumerate() {
-                let images = &self.classes[drawn % self.classes.len()].images;
-                let variant = drawn / self.classes.len();
-                let chosen = sample(&mut rng, images.len(), shots + queries);
-                for (row, index) in chosen.into_iter().enumerate() {
-                    let map = Affine::distortion(distortion, shape, &mut rng)
-                        .turned(variant % turns, variant >= turns);
-                    let part = if row < shots { &mut support } else { &mut query };
-                    part.push(View { image: images.image(index), map, class });
-                }
-            }
+        let (shape, mut rng) = (self.image_shape(), key.child("distortion").rng());
+        let [support, query] = self.picks(tasks, key).map(|picks| {
+            let mut distortion = || Affine::distortion(self.settings.distortion, shape, &mut rng);
+            let views: Vec<_> = picks.iter().map(|pick| self.view(pick, distortion())).collect();
+            labelled(&views, shape, tasks)
+        });
+        Episodes { support, query }
+    }
+}
+
+/// [`ClassTasks`] whose rows are features of the images, each computed once. Equal keys give the
+/// same tasks as there.
+#[derive(Clone, Debug)]
+pub struct FeatureTasks {
+    tasks: ClassTasks,
+    /// A row for each image of each class, rotations and mirror images included.
+    features: Arc<[Ragged]>,
+}
+
+impl FeatureTasks {
+    /// Calls `features` on the undistorted images of each class, as one task. It must keep the rows.
+    pub fn new<E: From<ShapeError>>(
+        tasks: &ClassTasks,
+        mut features: impl FnMut(&Ragged) -> Result<Ragged, E>,
+    ) -> Result<Self, E> {
+        let (shape, mut all) = (tasks.image_shape(), Vec::<Ragged>::new());
+        for class in 0..tasks.classes() {
+            let view = |image| tasks.view(&Pick { class, image, label: 0 }, Affine::IDENTITY);
+            let views: Vec<_> = (0..tasks.images(class).len()).map(view).collect();
+            let images = labelled(&views, shape, 1);
+            let rows = features(images.inputs())?;
+            rows.check_rows(images.inputs())?;
+            rows.check_width(all.first().unwrap_or(&rows).width())?;
+            all.push(rows);
         }
-        Episodes {
-            support: labelled(&support, shape, tasks),
-            query: labelled(&query, shape, tasks),
-        }
+        Ok(Self { tasks: tasks.clone(), features: all.into() })
+    }
+
+    /// The same features, in episodes of another size.
+    pub fn resized(&self, ways: usize, shots: usize, queries: usize) -> Result<Self, ImageError> {
+        let settings = ClassSettings { ways, shots, queries, ..self.tasks.settings };
+        Ok(Self { tasks: ClassTasks::new(&self.tasks.classes, settings)?, ..self.clone() })
+    }
+}
+
+impl TaskSource for FeatureTasks {
+    fn shape(&self) -> TaskShape {
+        TaskShape { inputs: self.features[0].width(), ..self.tasks.shape() }
+    }
+
+    fn episodes(&self, tasks: usize, key: Key) -> Episodes {
+        let [support, query] = self.tasks.picks(tasks, key).map(|picks| {
+            let rows: Vec<_> =
+                picks.iter().map(|at| self.features[at.class].row(at.image)).collect();
+            let lengths = vec![picks.len() / tasks.max(1); tasks];
+            let inputs = Ragged::new(self.features[0].width(), lengths, rows.concat());
+            let inputs = inputs.expect("every task has as many rows");
+            let labels = inputs.map_rows(|row| picks[row].label as f64);
+            Labelled::new(inputs, labels).expect("a label for each row")
+        });
+        Episodes { support, query }
     }
 }

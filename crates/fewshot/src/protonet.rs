@@ -7,14 +7,15 @@ use burn::{
 use priorwise_core::{
     Key, SettingError,
     episodes::{Target, TaskShape},
+    fewshot::Ragged,
     settings::within,
 };
-use priorwise_models::Net;
+use priorwise_models::host;
 use priorwise_ops::{Activation, Image, LayerError, Layers, Moments, Network};
 
 use crate::{
     Error, Method, Outputs, Points, Prediction, Queries,
-    features::{self, Frozen},
+    black_box::{Embedding, FrozenEmbedding},
 };
 
 /// The usual network for small images: four blocks of a 3 × 3 convolution with `filters`,
@@ -42,55 +43,68 @@ fn closeness(features: Tensor<3>, prototypes: Tensor<3>) -> Tensor<3> {
 /// Classifies a query by its distance to each class's mean feature, times a learned sharpness.
 #[derive(Module, Debug)]
 pub struct ProtoNet {
-    features: Net,
+    embedding: Embedding,
     log_sharpness: Param<Tensor<1>>,
     #[module(skip)]
-    classes: usize,
+    shape: TaskShape,
 }
 
 /// The network with a support set's moments, and the prototypes `[tasks, classes, width]`.
 #[derive(Clone, Debug)]
 pub struct Prototypes {
-    features: Frozen,
+    embedding: FrozenEmbedding,
     means: Tensor<3>,
 }
 
+/// A trained network as a fixed function of each row, whose features any learner can take.
+#[derive(Clone, Debug)]
+pub struct Extractor {
+    embedding: FrozenEmbedding,
+    inputs: usize,
+    /// The mean feature, `[1, 1, width]`.
+    centre: Tensor<3>,
+    /// The root of the sharpness, `[1]`.
+    scale: Tensor<1>,
+}
+
 impl ProtoNet {
-    /// `sharpness` is where the factor on the squared distances starts; the paper fixes it at 1.
+    /// Without a `features` network, the inputs are the features. `sharpness` is where the factor
+    /// on the squared distances starts; the paper fixes it at 1.
     pub fn new(
         shape: TaskShape,
-        features: Network,
+        features: Option<Network>,
         sharpness: f32,
         key: Key,
         device: &Device,
     ) -> Result<Self, Error> {
         let Target::Class(classes) = shape.target else {
-            return Err(SettingError::new("target", "real", "a class, for prototypes").into());
+            return Err(SettingError::new("target", "real", "classes, for prototypes").into());
         };
-        within("the network's inputs", features.inputs(), shape.inputs..=shape.inputs)?;
         within("sharpness", sharpness, 1e-6..=1e6)?;
+        let embedding = Embedding::new(shape.inputs, features, key, device)?;
         let log_sharpness = Param::from_tensor(Tensor::from_floats([sharpness.ln()], device));
-        Self { features: Net::new(features, 1.0, key, device), log_sharpness, classes }
-            .with_classes(classes)
+        Self { embedding, log_sharpness, shape }.with_classes(classes)
     }
 
-    /// The same weights, for tasks with another number of classes.
+    /// The same weights, for tasks of another number of classes.
     pub fn with_classes(self, classes: usize) -> Result<Self, Error> {
-        within("classes", classes, 2..=100_000)?;
-        Ok(Self { classes, ..self })
+        within("classes", classes, 2..=1 << 16)?;
+        Ok(Self { shape: TaskShape { target: Target::Class(classes), ..self.shape }, ..self })
     }
 
-    /// The same learner, normalising by the moments of `inputs` whatever the support set is. Few
-    /// support rows give noisy moments, which rows of the training tasks do not.
-    #[must_use]
-    pub fn frozen(&self, inputs: &Queries) -> Self {
-        let rows = inputs.inputs.clone().narrow(0, 0, 1).narrow(1, 0, inputs.counts[0].max(1));
-        Self { features: self.features.frozen(rows.squeeze_dim(0)), ..self.clone() }
-    }
-
-    /// The network that gives the features.
-    pub fn features(&self) -> &Net {
-        &self.features
+    /// The network, normalising by the moments of all of `rows` from now on. A few support rows
+    /// give noisy moments, which a few hundred rows of the training tasks do not.
+    ///
+    /// Its features are centred, and scaled so that a sharpness of 1 classifies as this learner does.
+    pub fn extractor(&self, rows: &Ragged) -> Result<Extractor, Error> {
+        within("rows", rows.rows(), 2..=usize::MAX)?;
+        let scale = (self.log_sharpness.val().without_autodiff() * 0.5).exp();
+        let all = rows.gather(Some(0..rows.rows()));
+        let Queries { inputs, counts } = Queries::new(&all, self.shape.inputs, &scale)?;
+        let unlabelled = Points { labels: inputs.clone(), inputs: inputs.clone(), counts };
+        let embedding = self.embedding.frozen(&unlabelled);
+        let centre = embedding.forward(inputs).mean_dim(1);
+        Ok(Extractor { embedding, inputs: self.shape.inputs, centre, scale })
     }
 
     fn outputs(&self, features: Tensor<3>, prototypes: Tensor<3>) -> Outputs {
@@ -99,11 +113,23 @@ impl ProtoNet {
     }
 }
 
+impl Extractor {
+    /// The features of each of `rows`.
+    pub fn features(&self, rows: &Ragged) -> Result<Ragged, Error> {
+        let all = Queries::new(&rows.gather(Some(0..rows.rows())), self.inputs, &self.scale)?;
+        let centred = self.embedding.forward(all.inputs) - self.centre.clone();
+        let (width, mut values) =
+            (centred.dims()[2], host::values(centred * self.scale.clone().unsqueeze()));
+        values.truncate(rows.rows() * width);
+        Ok(rows.with_values(width, values)?)
+    }
+}
+
 impl Method for ProtoNet {
     type Posterior = Prototypes;
 
     fn shape(&self) -> TaskShape {
-        TaskShape { inputs: self.features.network().inputs(), target: Target::Class(self.classes) }
+        self.shape
     }
 
     fn needs_every_class(&self) -> bool {
@@ -111,20 +137,20 @@ impl Method for ProtoNet {
     }
 
     fn loss(&self, support: &Points, query: &Points, _: Key) -> Tensor<1> {
-        let (network, weights) = (self.features.network(), self.features.weights());
-        let (known, asked) = features::of_both(network, weights, support, query.inputs.clone());
-        let outputs = self.outputs(asked, class_means(known, support.labels.clone()));
-        query.mean(outputs.log_prob(query).transpose()).mean().neg()
+        let (support, query) = self.embedding.of_both(support, query);
+        let prototypes = class_means(support.inputs, support.labels);
+        let outputs = self.outputs(query.inputs.clone(), prototypes);
+        query.mean(outputs.log_prob(&query).transpose()).mean().neg()
     }
 
     fn condition(&self, support: &Points, _: Key) -> Prototypes {
-        let features = Frozen::new(self.features.network(), self.features.weights(), support);
-        let means = class_means(features.forward(support.inputs.clone()), support.labels.clone());
-        Prototypes { features, means }
+        let embedding = self.embedding.frozen(support);
+        let means = class_means(embedding.forward(support.inputs.clone()), support.labels.clone());
+        Prototypes { embedding, means }
     }
 
     fn predict(&self, prototypes: &Prototypes, queries: &Queries, _: Key) -> Prediction {
-        let features = prototypes.features.forward(queries.inputs.clone());
+        let features = prototypes.embedding.forward(queries.inputs.clone());
         self.outputs(features, prototypes.means.clone()).predict(&queries.counts)
     }
 }

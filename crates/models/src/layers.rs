@@ -70,13 +70,6 @@ impl Net {
     pub fn forward(&self, inputs: Tensor<3>) -> Tensor<3> {
         self.network.forward(self.weights(), inputs)
     }
-
-    /// A copy that always normalises by the moments of `inputs`, `[rows, inputs]`.
-    #[must_use]
-    pub fn frozen(&self, inputs: Tensor<2>) -> Self {
-        let (network, weights) = self.network.freeze(self.weights(), inputs.unsqueeze());
-        Self { weights: Param::from_tensor(weights.flatten(0, 1)), network }
-    }
 }
 
 /// A gated recurrent layer.

@@ -116,7 +116,7 @@ impl Kernel<4> for AdamStep {
             *mean = *mean * T::of(MOMENTUM) + slope * T::of(1.0 - MOMENTUM);
             *square =
                 *square * T::of(SQUARE_MOMENTUM) + slope * slope * T::of(1.0 - SQUARE_MOMENTUM);
-            *weight = *weight - *mean * rate / ((*square * square_scale).sqrt() + T::of(EPSILON));
+            *weight -= *mean * rate / ((*square * square_scale).sqrt() + T::of(EPSILON));
         });
         (all, Vec::new())
     }

@@ -6,6 +6,8 @@
 //!
 //! L is the mean over rows of the squared error, or of the cross-entropy.
 
+use std::cell::LazyCell;
+
 use burn::{
     module::{Module, Param},
     tensor::{Device, Tensor},
@@ -141,10 +143,15 @@ impl Method for Maml {
         let (network, functions) = (&self.network, self.functions.training);
         let (support, query) = network.embed(support, query);
         let repeated = support.repeated(functions);
-        let adapted = self.adapt(&repeated, network.adaptation.steps, key);
+        let Adaptation { rate, steps, .. } = network.adaptation;
         let objective = network.query_objective(&repeated, query.repeated(functions).averaged());
-        let loss = objective.value(adapted.clone()).mean();
-        network.fitting_noise(loss, || adapted, (&support, &query), functions)
+        let adapted = LazyCell::new(|| self.adapt(&repeated, steps, key));
+        let loss = if functions == 1 && self.jitter.is_none() && !support.inputs.is_tracked() {
+            objective.mean_after(self.start.val(), &repeated.averaged(), rate, steps)
+        } else {
+            objective.value(adapted.clone()).mean()
+        };
+        network.fitting_noise(loss, || adapted.clone(), (&support, &query), functions)
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {

@@ -23,6 +23,18 @@ impl Objective {
         self.network.gradient(weights, &self.examples, self.loss, self.order)
     }
 
+    /// The mean over the tasks, after `steps` steps against the gradient on `support`, `[1]`.
+    pub fn mean_after(
+        &self,
+        weights: Tensor<2>,
+        support: &Examples,
+        rate: f64,
+        steps: usize,
+    ) -> Tensor<1> {
+        let descent = Descent { loss: self.loss, rate, steps, order: self.order };
+        self.network.adapted_loss(weights, [support, &self.examples], descent)
+    }
+
     /// The weights after `steps` steps against the gradient.
     pub fn descend(&self, weights: Tensor<2>, rate: f64, steps: usize) -> Tensor<2> {
         let descent = Descent { loss: self.loss, rate, steps, order: self.order };

@@ -18,6 +18,13 @@ pub(crate) trait Number:
     fn inverse_root(self) -> Self;
 
     fn hyperbolic_tangent(self) -> Self;
+
+    /// `*self = if keep { *self } else { other }`. Adding zero stops the compiler from making that
+    /// a masked store, which is several times slower on AMD processors.
+    #[inline(always)]
+    fn keep_or(&mut self, keep: bool, other: Self) {
+        *self = (if keep { *self } else { other }) + Self::constant(0.0);
+    }
 }
 
 impl<T: Real> Number for T {

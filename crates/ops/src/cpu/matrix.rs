@@ -2,7 +2,12 @@
 
 use std::{hint::black_box, ops::Range, time::Instant};
 
+use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
+
 use super::{Buffer, Real};
+
+/// The most rows or terms that count as few.
+const FEW: usize = 24;
 
 /// A strided view whose every element lies inside its slice.
 #[derive(Clone, Copy)]
@@ -47,6 +52,16 @@ impl<'a, T: Real> Matrix<'a, T> {
         (0..self.rows).map(move |row| &self.values[row * self.row_stride..][..self.columns])
     }
 
+    fn view(self) -> MatRef<'a, T> {
+        let Self { values, rows, columns, row_stride, column_stride } = self;
+        match column_stride {
+            1 if row_stride >= columns => {
+                MatRef::from_row_major_slice_with_stride(values, rows, columns, row_stride)
+            }
+            _ => MatRef::from_column_major_slice_with_stride(values, rows, columns, column_stride),
+        }
+    }
+
     pub(super) fn shape(self) -> [usize; 2] {
         [self.rows, self.columns]
     }
@@ -73,12 +88,22 @@ impl<'a, T: Real> Matrix<'a, T> {
 
 /// `out = left · right`, row-major.
 pub(crate) fn set_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>) {
-    product(out, right.columns, left, right, false);
+    whole_product(out, left, right, Accum::Replace);
 }
 
 /// `out += left · right`, row-major.
 pub(crate) fn add_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>) {
-    product(out, right.columns, left, right, true);
+    whole_product(out, left, right, Accum::Add);
+}
+
+/// With a few rows or terms, as in one task's pass, faer is up to 1.7 times as fast as gemm.
+fn whole_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>, onto: Accum) {
+    if !(2..=FEW).contains(&left.rows.min(left.columns)) || right.columns == 1 {
+        return product(out, right.columns, left, right, onto == Accum::Add);
+    }
+    let out = &mut out[..left.rows * right.columns];
+    let out = MatMut::from_row_major_slice_mut(out, left.rows, right.columns);
+    matmul(out, onto, left.view(), right.view(), T::one(), Par::Seq);
 }
 
 /// The rows of `out` start `out_stride` apart.

@@ -58,11 +58,16 @@ pub(crate) fn sum_in_order<T: Real>(parts: impl IntoIterator<Item = Vec<T>>) -> 
     sum.unwrap_or_default()
 }
 
-/// [`sum_in_order`] for `count` parts that lie one after another.
-pub(crate) fn sum_of_parts<T: Real>(mut parts: Vec<T>, count: usize) -> Vec<T> {
-    let size = parts.len() / count;
-    let (sum, rest) = parts.split_at_mut(size);
-    vectorised!(rest.chunks(size.max(1)).for_each(|part| add(sum, part)));
+/// [`sum_in_order`] for `count` parts that lie one after another. The sum replaces the first.
+pub(crate) fn sum_of_parts<T: Real>(parts: &mut [T], count: usize) -> &mut [T] {
+    let (sum, rest) = parts.split_at_mut(parts.len() / count);
+    vectorised!(rest.chunks(sum.len().max(1)).for_each(|part| add(sum, part)));
+    sum
+}
+
+/// [`sum_of_parts`], keeping only the sum.
+pub(crate) fn into_sum<T: Real>(mut parts: Vec<T>, count: usize) -> Vec<T> {
+    let size = sum_of_parts(&mut parts, count).len();
     parts.truncate(size);
     parts
 }

@@ -4,7 +4,9 @@ use std::ops::AddAssign;
 
 use burn::tensor::Element;
 
-pub(crate) trait Real: num_traits::Float + AddAssign + Element + bytemuck::Pod {
+pub(crate) trait Real:
+    num_traits::Float + AddAssign + Element + bytemuck::Pod + faer::traits::ComplexField
+{
     fn of(value: f64) -> Self;
 
     fn as_f64(self) -> f64;

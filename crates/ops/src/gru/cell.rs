@@ -77,6 +77,6 @@ pub(super) fn backward<T: Real>(slope: &mut [T], gate_slopes: &mut [T], saved: &
 pub(super) fn through_reset<T: Real>(gate_slopes: &mut [T], saved: &[T]) {
     let width = gate_slopes.len() / 3;
     for (new_slope, &r) in gate_slopes[2 * width..].iter_mut().zip(saved) {
-        *new_slope = *new_slope * r;
+        *new_slope *= r;
     }
 }

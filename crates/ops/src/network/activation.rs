@@ -41,9 +41,8 @@ impl Activation {
         vectorised!(match self {
             Self::Identity => {}
             // Unlike `max`, the comparison lets a NaN through to the loss.
-            Self::Relu => values
-                .iter_mut()
-                .for_each(|u| *u = if u.value() <= Zero::zero() { zero } else { *u }),
+            Self::Relu =>
+                values.iter_mut().for_each(|u| u.keep_or(!u.value().le(&Zero::zero()), zero)),
             Self::Tanh => {
                 for u in values {
                     *u = u.hyperbolic_tangent();
@@ -56,9 +55,8 @@ impl Activation {
         let (pairs, zero) = (slope.iter_mut().zip(output), N::constant(0.0));
         vectorised!(match self {
             Self::Identity => {}
-            Self::Relu => pairs.for_each(|(slope, &y)| {
-                *slope = if y.value() > Zero::zero() { *slope } else { zero }
-            }),
+            Self::Relu =>
+                pairs.for_each(|(slope, &y)| slope.keep_or(y.value() > Zero::zero(), zero)),
             Self::Tanh =>
                 pairs.for_each(|(slope, &y)| *slope = *slope * (N::constant(1.0) - y * y)),
         });

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Network, sweep::Sweep};
-use crate::cpu::{Buffer, Kernel, LEAST_JOB, Pass, Real, chunks_or_empty, sum_of_parts};
+use crate::cpu::{Buffer, Kernel, LEAST_JOB, Pass, Real, chunks_or_empty, into_sum};
 
 /// The most rows that pass through all layers together, and the most numbers that they keep.
 const TILE: usize = 128;
@@ -89,7 +89,7 @@ impl Batch {
         };
         let job_size = self.rows_per_job.min(self.rows_per_set) * self.network.cost();
         jobs.into_par_iter().with_min_len((LEAST_JOB / 8).div_ceil(job_size)).for_each(run);
-        sum_of_parts(parts, jobs_per_set)
+        into_sum(parts, jobs_per_set)
     }
 
     /// The part of `[sets, parameters]` that `rows` use.

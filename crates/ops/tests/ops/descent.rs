@@ -2,7 +2,9 @@ use burn::tensor::{DType, Tensor};
 use priorwise_ops::{Activation, Descent, DeviceName, Examples, Loss, Network, Order};
 
 use crate::{
-    harness::{Form, Function, assert_close, check, check_threads, constant, patterns, record},
+    harness::{
+        Form, Function, assert_close, check, check_threads, constant, pattern, patterns, record,
+    },
     layers::mixed,
     network::outputs,
 };
@@ -73,6 +75,44 @@ fn inner_loops_are_exact_for_ragged_tasks_and_any_sharing_of_weights() {
 fn an_inner_loop_through_every_kind_of_layer() {
     let descent = descent(Loss::CrossEntropy, 2, Order::Exact);
     check(adapted_outputs(mixed(), &[3, 0], descent), &arguments(&mixed(), [1, 2, 4]));
+}
+
+#[test]
+fn the_fused_objective_of_maml_equals_its_parts() {
+    let dense = Network::dense(&[2, 19, 3], Activation::Tanh);
+    let cases = [
+        (dense.clone(), Loss::Squared, 3),
+        (dense, Loss::CrossEntropy, 1),
+        (mixed(), Loss::CrossEntropy, 2),
+    ];
+    for (network, loss, steps) in cases {
+        let counts: Vec<usize> =
+            (0..if network.couples_rows() { 2 } else { 19 }).map(|task| 3 - task % 4).collect();
+        let (network, tasks) = (network.with_support(&counts), counts.len());
+        let objective = |order| {
+            let (network, counts) = (&network, &counts);
+            move |form: Form, tensors: &[Tensor<1>]| {
+                let [support, query] =
+                    [(3, counts.clone()), (5, vec![5; tasks])].map(|(rows, counts)| {
+                        let inputs = pattern(tasks * rows * network.inputs(), rows);
+                        examples(network, &counts, &constant(&inputs, &tensors[0]))
+                    });
+                let (weights, descent) =
+                    (tensors[0].clone().unsqueeze(), descent(loss, steps, order));
+                if form == Form::Fused {
+                    return network.adapted_loss(weights, [&support, &query], descent);
+                }
+                network
+                    .loss(network.portable_descend(weights, &support, descent), &query, loss)
+                    .mean()
+            }
+        };
+        let (weights, cpu) = (patterns(&[network.parameters()]), DeviceName::Cpu.open().unwrap());
+        check(objective(Order::Exact), &weights);
+        let [fused, portable] = [Form::Fused, Form::Portable]
+            .map(|form| record(&objective(Order::First), form, &weights, &cpu, DType::F64));
+        assert_close(&fused, &portable, 1e-11, &cpu);
+    }
 }
 
 #[test]

@@ -60,11 +60,13 @@ impl Common {
 
     /// Starts the threads, runs `command`, and reports a failure on standard error.
     /// The status is 2 for a wrong call and 1 for any other failure.
-    pub fn run(&self, command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
-        let threads =
-            rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
-        let Err(error) =
-            threads.build_global().map_err(anyhow::Error::from).and_then(|()| command())
+    pub fn run(&self, command: impl FnOnce() -> anyhow::Result<()> + Send) -> ExitCode {
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or(0, usize::from))
+            .stack_size(16 << 20);
+        // From outside the pool, every parallel step would put a thread to sleep and wake it again.
+        let in_pool = |()| rayon::scope(|_| command());
+        let Err(error) = threads.build_global().map_err(anyhow::Error::from).and_then(in_pool)
         else {
             return ExitCode::SUCCESS;
         };

@@ -12,6 +12,7 @@ use priorwise_fewshot::{
     black_box::{AmortisedSettings, AmortisedVi, FeatureNetworks},
     evaluation::{self, Tempered},
     gradient::{Bmaml, BmamlSettings, Maml, MamlSettings, Platipus, PlatipusSettings},
+    protonet::ProtoNet,
 };
 use priorwise_ops::Layers;
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,7 @@ pub enum Design {
     Bmaml(BmamlSettings),
     Amortised(AmortisedSettings),
     Versa(VersaSettings),
+    Protonet { sharpness: f32 },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,6 +57,25 @@ impl Contender {
 
     /// What `tier` affords of `candidates`, which are sized for `full` and begin with the likeliest.
     pub fn at(tier: Tier, mut candidates: Vec<Self>) -> Vec<Self> {
+        // TUNING
+        if let Ok(text) = std::env::var("PW") {
+            fn merge(into: &mut Value, patch: &Value) {
+                match patch.as_object().filter(|_| into.is_object()) {
+                    Some(fields) => fields.iter().for_each(|(name, value)| {
+                        if value.is_null() {
+                            into.as_object_mut().unwrap().remove(name);
+                        } else {
+                            merge(&mut into[name], value)
+                        }
+                    }),
+                    None => *into = patch.clone(),
+                }
+            }
+            let mut value = json!(candidates[0]);
+            merge(&mut value, &text.parse().unwrap());
+            return serde_json::from_value(value).map_or(candidates, |one| vec![one]);
+        }
+        // END TUNING
         candidates.truncate(if tier == Tier::Full { usize::MAX } else { 1 });
         for Self { design, widths, training } in &mut candidates {
             match tier {
@@ -123,6 +144,9 @@ impl Course {
             Design::Maml(with) => self.run(run, Maml::new(shape, network, with, key, device)?),
             Design::Bmaml(with) => self.run(run, Bmaml::new(shape, network, with, key, device)?),
             Design::Versa(with) => self.run(run, Versa::new(shape, inputs, with, key, device)?),
+            Design::Protonet { sharpness } => {
+                self.run(run, ProtoNet::new(shape, inputs, sharpness, key, device)?)
+            }
             Design::Platipus(with) => {
                 self.run(run, Platipus::new(shape, network, with, key, device)?)
             }

@@ -5,9 +5,12 @@ mod ambiguous_attributes;
 mod ambiguous_circles;
 mod ambiguous_regression;
 mod cell;
+mod consistency;
 mod contender;
 mod few_shot;
+mod omniglot;
 mod rl2_bandits;
+mod view_reconstruction;
 mod workplace;
 
 use std::{
@@ -38,6 +41,9 @@ pub const EXPERIMENTS: &[Experiment] = &[
     ambiguous_circles::EXPERIMENT,
     ambiguous_attributes::EXPERIMENT,
     active_learning::EXPERIMENT,
+    consistency::EXPERIMENT,
+    omniglot::EXPERIMENT,
+    view_reconstruction::EXPERIMENT,
 ];
 
 #[derive(clap::Args)]

@@ -229,7 +229,7 @@ fn pick_winners<N: Number>(image: &[N], windows: &[usize], scale: &[N], winners:
             for ((best, &value), scale) in best.iter_mut().zip(pixel(tap)).zip(scale) {
                 let lead = (value.value() - best.value()) * scale.value();
                 // A NaN wins, so that it reaches the loss.
-                *best = if lead <= Zero::zero() { *best } else { value };
+                best.keep_or(lead <= Zero::zero(), value);
             }
         }
     }

@@ -21,7 +21,7 @@ const SUM_POINT: usize = 7;
 const LANES: usize = 16;
 
 /// Tiles in a product.
-const BLOCK: usize = 48;
+const BLOCK: usize = 96;
 
 const G: [[f64; 3]; 6] = [
     [1. / 4., 0., 0.],

@@ -6,8 +6,7 @@ use super::{Descent, Order};
 use crate::{
     Network,
     cpu::{
-        Buffer, Kernel, LEAST_JOB, Moving, Pass, Real, add, chunks_or_empty, sum_of_parts,
-        vectorised,
+        Buffer, Kernel, LEAST_JOB, Moving, Pass, Real, add, chunks_or_empty, into_sum, vectorised,
     },
     network::sweep::Sweep,
 };
@@ -27,7 +26,7 @@ pub(super) struct Steps {
 }
 
 /// One task's part of the arguments.
-struct Task<'a, T> {
+pub(super) struct Task<'a, T> {
     steps: &'a Steps,
     index: usize,
     weights: &'a [T],
@@ -37,7 +36,11 @@ struct Task<'a, T> {
 }
 
 impl Steps {
-    fn task<'a, T: Real>(&'a self, arguments: [&'a [T]; 4], index: usize) -> Task<'a, T> {
+    pub(super) fn task<'a, T: Real>(
+        &'a self,
+        arguments: [&'a [T]; 4],
+        index: usize,
+    ) -> Task<'a, T> {
         let [weights, inputs, labels, shares] = arguments;
         let parameters = self.network.parameters();
         let own = |all: &'a [T]| &all[all.len() / self.tasks * index..][..all.len() / self.tasks];
@@ -62,11 +65,11 @@ impl Steps {
     }
 
     /// The numbers in a task's records. The weights after the last step go to the output instead.
-    fn history_size(&self) -> usize {
+    pub(super) fn history_size(&self) -> usize {
         (self.descent.steps - 1) * self.record_size() + self.kept()
     }
 
-    fn least_tasks(&self) -> usize {
+    pub(super) fn least_tasks(&self) -> usize {
         (LEAST_JOB / 16).div_ceil(self.descent.steps * self.rows * self.network.cost())
     }
 
@@ -97,6 +100,16 @@ impl<T: Real> Task<'_, T> {
         }
     }
 
+    /// The loss of the pass that `kept` is of.
+    pub(super) fn loss(&self, kept: &[T]) -> T {
+        let (width, outputs) =
+            (self.steps.network.outputs(), self.sweep(self.weights).output(kept));
+        let rows = outputs.chunks_exact(width).zip(self.labels.chunks_exact(width));
+        rows.zip(self.shares).fold(T::zero(), |sum, ((output, label), &share)| {
+            sum + share * self.steps.descent.loss.of_row(output, label)
+        })
+    }
+
     fn step(&self, before: &[T], kept: &mut [T], after: &mut [T]) {
         let sweep = self.sweep(before);
         sweep.forward(kept);
@@ -106,7 +119,7 @@ impl<T: Real> Task<'_, T> {
     }
 
     /// Descends to `end`, and fills `history`.
-    fn descend_recording(&self, history: &mut [T], end: &mut [T]) {
+    pub(super) fn descend_recording(&self, history: &mut [T], end: &mut [T]) {
         let mut before = self.weights;
         for record in history.chunks_mut(self.steps.record_size()) {
             let (kept, after) = record.split_at_mut(self.steps.kept());
@@ -131,7 +144,7 @@ impl<T: Real> Task<'_, T> {
 
     /// Carries `slope`, that of the last weights, back through the steps: v ← v − rate·H·v. Adds the
     /// result to `sum`, and the inputs' slope to `input_slope` unless it is empty.
-    fn reverse(&self, history: &[T], slope: &[T], sum: &mut [T], input_slope: &mut [T]) {
+    pub(super) fn reverse(&self, history: &[T], slope: &[T], sum: &mut [T], input_slope: &mut [T]) {
         let (size, kept) = (self.steps.record_size(), self.steps.kept());
         let mut part = vec![T::zero(); input_slope.len()];
         let mut undo = |step: usize, direction: &[T], sum: &mut [T]| {
@@ -209,6 +222,6 @@ impl Kernel<4> for Steps {
                 }
             },
         );
-        [sum_of_parts(sums, groups), of_inputs, Vec::new(), Vec::new()]
+        [into_sum(sums, groups), of_inputs, Vec::new(), Vec::new()]
     }
 }

@@ -36,6 +36,18 @@ impl Loss {
         }
     }
 
+    /// [`Loss::of`] for one row.
+    #[inline]
+    pub(super) fn of_row<T: Real>(self, output: &[T], label: &[T]) -> T {
+        let pairs = output.iter().zip(label);
+        if self == Self::Squared {
+            return pairs.fold(T::zero(), |sum, (&output, &label)| sum + (output - label).powi(2));
+        }
+        let most = greatest(output);
+        let total = output.iter().fold(T::zero(), |sum, &logit| sum + (logit - most).fast_exp());
+        pairs.fold(T::zero(), |sum, (&logit, &label)| sum + label * (total.ln() - (logit - most)))
+    }
+
     /// Fills `slope` with `scale` times [`Loss::slope`] for one row and, unless it is empty,
     /// `tangent` with its tangent.
     #[inline]
@@ -53,14 +65,18 @@ impl Loss {
             }
             return moved.for_each(|(tangent, &moved)| *tangent = (scale + scale) * moved);
         }
-        let most = output.value.iter().fold(T::neg_infinity(), |most, &logit| most.max(logit));
+        let most = greatest(output.value);
         slope.iter_mut().zip(output.value).for_each(|(odds, &at)| *odds = (at - most).fast_exp());
         let total = slope.iter().fold(T::zero(), |total, &odds| total + odds);
-        slope.iter_mut().for_each(|odds| *odds = *odds / total);
+        slope.iter_mut().for_each(|odds| *odds /= total);
         let mean = slope.iter().zip(output.tangent).fold(T::zero(), |sum, (&p, &by)| sum + p * by);
         moved
             .zip(&*slope)
             .for_each(|((tangent, &moved), &p)| *tangent = scale * p * (moved - mean));
         slope.iter_mut().zip(label).for_each(|(p, &label)| *p = scale * (*p - label));
     }
+}
+
+fn greatest<T: Real>(values: &[T]) -> T {
+    values.iter().fold(T::neg_infinity(), |most, &value| most.max(value))
 }

@@ -1,9 +1,10 @@
 //! Inner loops: gradients of a loss, and descent along them, that are themselves differentiable.
 
+mod adapted_loss;
 mod kernel;
 mod loss;
 
-use burn::tensor::Tensor;
+use burn::{backend::DispatchTensor, tensor::Tensor};
 pub use loss::Loss;
 use serde::{Deserialize, Serialize};
 
@@ -84,6 +85,27 @@ impl Network {
         self.fused(weights, examples, descent, true)
     }
 
+    /// The objective of MAML, `[1]`: the tasks' mean loss on `query` after descent on `support`.
+    /// If the network couples rows, `query` must begin with the support rows, at a share of 0.
+    pub fn adapted_loss(
+        &self,
+        weights: Tensor<2>,
+        [support, query]: [&Examples; 2],
+        descent: Descent,
+    ) -> Tensor<1> {
+        let simple = |of: &Examples| self.fuses(&weights, of) && !of.inputs.is_tracked();
+        if descent.steps == 0 || weights.dims()[0] > 1 || !simple(support) || !simple(query) {
+            return self.loss(self.descend(weights, support, descent), query, descent.loss).mean();
+        }
+        let ([tasks, rows], [inputs, labels, shares]) = self.unpack(&weights, support);
+        let ([query_tasks, query_rows], [asked, answers, worth]) = self.unpack(&weights, query);
+        assert_eq!(tasks, query_tasks, "the tasks of the support and the query sets");
+        let inner =
+            kernel::Steps { network: self.clone(), descent, from_weights: true, tasks, rows };
+        let arguments = [weights.into_dispatch(), inputs, labels, shares, asked, answers, worth];
+        cpu::run(adapted_loss::AdaptedLoss { inner, query_rows }, arguments, [1])
+    }
+
     /// The definition of [`Network::gradient`].
     pub fn portable_gradient(
         &self,
@@ -141,30 +163,40 @@ impl Network {
         cpu::serves(weights) && (rows <= MOST_FUSED_ROWS || self.couples_rows())
     }
 
-    /// The sum of the steps, added to the weights if `from_weights`.
-    fn fused(
+    /// The tasks and rows of `examples`, and their three tensors as a kernel takes them.
+    fn unpack(
         &self,
-        weights: Tensor<2>,
+        weights: &Tensor<2>,
         examples: &Examples,
-        descent: Descent,
-        from_weights: bool,
-    ) -> Tensor<2> {
-        let Examples { mut inputs, labels, shares } = examples.clone();
-        let [tasks, rows] = self.check(&weights, &inputs);
+    ) -> ([usize; 2], [DispatchTensor; 3]) {
+        let Examples { inputs, labels, shares } = examples.clone();
+        let [tasks, rows] = self.check(weights, &inputs);
         assert_eq!(
             (labels.dims(), shares.dims()),
             ([tasks, rows, self.outputs()], [tasks, rows, 1]),
             "the shapes of the labels and the shares"
         );
+        let tensors = [inputs, labels.without_autodiff(), shares.without_autodiff()];
+        ([tasks, rows], tensors.map(Tensor::into_dispatch))
+    }
+
+    /// The sum of the steps, added to the weights if `from_weights`.
+    fn fused(
+        &self,
+        mut weights: Tensor<2>,
+        examples: &Examples,
+        descent: Descent,
+        from_weights: bool,
+    ) -> Tensor<2> {
+        let mut examples = examples.clone();
         if descent.order == Order::First {
-            inputs = inputs.without_autodiff();
+            examples.inputs = examples.inputs.without_autodiff();
+            weights = if from_weights { weights } else { weights.without_autodiff() };
         }
-        let constant = descent.order == Order::First && !from_weights;
-        let weights = if constant { weights.without_autodiff() } else { weights };
-        let [labels, shares] = [labels, shares].map(|of| of.without_autodiff().into_dispatch());
+        let ([tasks, rows], [inputs, labels, shares]) = self.unpack(&weights, &examples);
         cpu::run(
             kernel::Steps { network: self.clone(), descent, from_weights, tasks, rows },
-            [weights.into_dispatch(), inputs.into_dispatch(), labels, shares],
+            [weights.into_dispatch(), inputs, labels, shares],
             [tasks, self.parameters()],
         )
     }

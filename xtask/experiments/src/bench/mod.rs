@@ -1,19 +1,21 @@
 //! `cargo xtask bench`: times the training step that users run.
 
+mod workloads;
+
 use std::{
     io::{self, Write},
     time::Instant,
 };
 
 use priorwise::{
-    Recipe,
     cli::{Common, usage},
     registry::Settings,
 };
-use priorwise_core::names;
+use priorwise_core::{names, settings::within};
 use priorwise_ops::matrix_product_peak;
 use priorwise_run::report::Table;
 use serde_json::json;
+use workloads::{Sizes, WORKLOADS, Workload};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,54 +24,6 @@ pub struct Args {
     /// Sizes, such as hidden=256
     #[arg(value_name = "SIZE=VALUE")]
     sizes: Vec<String>,
-}
-
-/// A size's name and its value.
-type Sizes = Vec<(&'static str, usize)>;
-
-struct Workload {
-    name: &'static str,
-    defaults: &'static [(&'static str, usize)],
-    /// The changes to the defaults that the whole table shows.
-    standard: &'static [&'static str],
-    /// The recipe, and the floating-point operations of an iteration's dense matrix products.
-    prepare: fn(&Sizes, u64) -> anyhow::Result<(Recipe, usize)>,
-}
-
-const WORKLOADS: &[Workload] = &[Workload {
-    name: "rl2",
-    defaults: &[
-        ("arms", 5),
-        ("pulls", 100),
-        ("trials", 256),
-        ("hidden", 128),
-        ("epochs", 2),
-        ("minibatches", 4),
-    ],
-    standard: &[
-        "",
-        "arms=10 pulls=10 trials=512 hidden=64",
-        "arms=50 pulls=500 trials=64 hidden=256",
-    ],
-    prepare: rl2,
-}];
-
-/// Rollouts and then PPO. The input is the last arm, its reward and the clock; the head is linear.
-fn rl2(sizes: &Sizes, seed: u64) -> anyhow::Result<(Recipe, usize)> {
-    let mut recipe = Recipe::new("bandit", "rl2", seed)?;
-    recipe
-        .set("head", 0)?
-        .set("reward_by_action", false)?
-        .set("repeat", false)?
-        .set("steps", 1e15)?;
-    recipe.set("learning_rate", 2e-3)?.set("entropy_weight", 0.01)?.set("value_lambda", 0.3)?;
-    for &(name, value) in sizes {
-        recipe.set(name, value)?;
-    }
-    // The products with the nearly one-hot input are not counted, nor those with the zero state.
-    let [arms, pulls, trials, hidden, epochs] = [0, 1, 2, 3, 4].map(|at| sizes[at].1 as f64);
-    let one_pass = 2.0 * trials * hidden * ((pulls - 1.0) * 3.0 * hidden + pulls * (arms + 1.0));
-    Ok((recipe, (one_pass * (1.0 + 3.0 * epochs)) as usize))
 }
 
 pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
@@ -92,7 +46,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
         for sizes in workload.standard {
             let line = measure(workload, sizes.split_whitespace(), common)?;
             let figures =
-                columns.map(|column| format!("{:.2}", line[column].as_f64().unwrap_or(f64::NAN)));
+                columns.map(|column| format!("{:.3}", line[column].as_f64().unwrap_or(f64::NAN)));
             table
                 .rows
                 .push([format!("{} {sizes}", workload.name)].into_iter().chain(figures).collect());
@@ -108,11 +62,10 @@ fn measure<'a>(
     common: &Common,
 ) -> anyhow::Result<Settings> {
     let sizes = sizes(workload, changes)?;
-    let (recipe, operations) = (workload.prepare)(&sizes, common.seed())?;
-    let mut trainer = recipe.trainer(common.device)?;
+    let (mut trainer, operations) = (workload.prepare)(&sizes, common)?;
     let first = trainer.step(0)?[0].1;
-    let (mut seconds, mut last) = (Vec::new(), first);
-    while seconds.len() < 5 || seconds.iter().sum::<f64>() < 2.0 {
+    let (mut seconds, mut last, begun) = (Vec::new(), first, Instant::now());
+    while seconds.len() < 5 || begun.elapsed().as_secs() < 2 {
         let start = Instant::now();
         // A step ends by reading its figures back, so a GPU has finished too.
         last = trainer.step(1 + seconds.len())?[0].1;
@@ -120,7 +73,7 @@ fn measure<'a>(
     }
     seconds.sort_by(f64::total_cmp);
     let median = seconds[seconds.len() / 2].midpoint(seconds[(seconds.len() - 1) / 2]);
-    let gflops = operations as f64 / median / 1e9;
+    let gflops = operations / median / 1e9;
 
     let figures = [
         ("ms", 1e3 * median),
@@ -145,6 +98,9 @@ fn sizes<'a>(workload: &Workload, changes: impl Iterator<Item = &'a str>) -> any
         let unknown =
             || usage(names::unknown("size", name, workload.defaults.iter().map(|size| size.0)));
         sizes.iter_mut().find(|size| size.0 == name).ok_or_else(unknown)?.1 = value;
+    }
+    for &(name, value) in &sizes {
+        within(name, value, 1..=100_000).map_err(|cause| usage(cause.to_string()))?;
     }
     Ok(sizes)
 }
