@@ -101,9 +101,14 @@ impl ImageShape {
         Self { height: side, width: side, channels: 3 }
     }
 
+    /// Height × width.
+    pub const fn pixels(self) -> usize {
+        self.height * self.width
+    }
+
     /// The values in one image.
     pub const fn values(self) -> usize {
-        self.height * self.width * self.channels
+        self.pixels() * self.channels
     }
 
     /// Refuses an empty image, a side above 4096 or more than 64 channels.

@@ -4,6 +4,7 @@ use burn::{
     module::{Module, Param},
     tensor::{Device, Tensor},
 };
+use priorwise_core::images::ImageShape;
 use priorwise_core::{
     Key, SettingError,
     episodes::{Target, TaskShape},
@@ -11,7 +12,7 @@ use priorwise_core::{
     settings::within,
 };
 use priorwise_models::host;
-use priorwise_ops::{Activation, Image, LayerError, Layers, Moments, Network};
+use priorwise_ops::{Activation, LayerError, Layers, Moments, Network};
 
 use crate::{
     Error, Method, Outputs, Points, Prediction, Queries,
@@ -20,7 +21,7 @@ use crate::{
 
 /// The usual network for small images: four blocks of a 3 × 3 convolution with `filters`,
 /// normalisation by the support set, 2 × 2 max-pooling and ReLU.
-pub fn four_blocks(image: Image, filters: usize) -> Result<Network, LayerError> {
+pub fn four_blocks(image: ImageShape, filters: usize) -> Result<Network, LayerError> {
     let block = |layers: Layers, _| {
         let normalised = layers.conv(filters, 3, 1).normalise(Moments::Support);
         normalised.max_pool(2).activate(Activation::Relu)

@@ -4,7 +4,6 @@ mod adam;
 mod cpu;
 mod device;
 mod gru;
-mod mix;
 mod network;
 mod ppo;
 
@@ -12,9 +11,8 @@ pub use adam::{AdamStep, squared_norm};
 pub use cpu::{is_host, matrix_product_peak};
 pub use device::{DeviceError, DeviceName, read};
 pub use gru::Gru;
-pub use mix::mix;
 pub use network::{
-    Activation, Channelwise, Conv, Dense, Descent, Examples, Factors, Image, Layer, LayerError,
-    Layers, Loss, Moments, Network, Order,
+    Activation, Channelwise, Conv, Dense, Descent, Examples, Factors, Layer, LayerError, Layers,
+    Loss, Moments, Network, Order,
 };
 pub use ppo::{PpoTarget, PpoTerms};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use burn::tensor::{DType, Device, Tensor};
+use priorwise_core::images::ImageShape;
 use priorwise_core::{
     Key,
     episodes::{Episodes, Target, TaskShape, TaskSource},
@@ -10,7 +11,7 @@ use priorwise_core::{
 };
 use priorwise_fewshot::{Error, Learner, MetaTrainer, Method, Outputs, Training, gradient::*};
 use priorwise_models::{host, parameters};
-use priorwise_ops::{Activation, Image, Layers, Moments, Network, Order};
+use priorwise_ops::{Activation, Layers, Moments, Network, Order};
 use rand::RngExt;
 
 use crate::conformance::{self, CLASSES, REAL, assert_close, assert_refused, cpu, predict, rows};
@@ -70,7 +71,7 @@ pub fn smooth(shape: TaskShape) -> Network {
 }
 
 fn convolutional() -> Network {
-    let layers = Layers::image(Image { height: 4, width: 4, channels: 1 }).conv(2, 3, 2);
+    let layers = Layers::image(ImageShape { height: 4, width: 4, channels: 1 }).conv(2, 3, 2);
     layers.normalise(Moments::Support).activate(Activation::Tanh).dense(3).build().unwrap()
 }
 

@@ -1,10 +1,11 @@
 use burn::tensor::{Tensor, activation::softmax};
 use faer::Mat;
 use priorwise_core::Key;
+use priorwise_core::images::ImageShape;
 use priorwise_gp::linalg::Whitener;
 use priorwise_infer::Kfac;
 use priorwise_models::host;
-use priorwise_ops::{Activation, Examples, Image, Layers, Loss, Moments, Network};
+use priorwise_ops::{Activation, Examples, Layers, Loss, Moments, Network};
 
 use crate::conjugate::{self, NOISE_SD, PRIOR_SD, assert_close, assert_matches, double};
 
@@ -23,7 +24,7 @@ pub fn random_weights(network: &Network) -> Tensor<2> {
 }
 
 pub fn convolutional(normalise: bool) -> Network {
-    let layers = Layers::image(Image { height: 4, width: 4, channels: 1 }).conv(2, 3, 2);
+    let layers = Layers::image(ImageShape { height: 4, width: 4, channels: 1 }).conv(2, 3, 2);
     let layers = if normalise { layers.normalise(Moments::Support) } else { layers };
     layers.activate(Activation::Tanh).dense(3).build().unwrap()
 }
@@ -101,7 +102,7 @@ fn with_one_row_it_is_the_block_diagonal_of_the_gauss_newton_matrix() {
 
 #[test]
 fn a_lone_convolution_is_exact_with_squared_error() {
-    let image = Image { height: 3, width: 3, channels: 1 };
+    let image = ImageShape { height: 3, width: 3, channels: 1 };
     let network = Layers::image(image).conv(2, 3, 1).build().unwrap();
     let (examples, size) = (random_examples(&network, 3), network.parameters());
     let kfac = Kfac::new(&network, random_weights(&network), &examples, Loss::Squared, 1.0, 0.5);

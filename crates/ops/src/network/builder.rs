@@ -1,6 +1,8 @@
 //! Composing a network layer by layer.
 
-use super::{Activation, Channelwise, Conv, Dense, Image, Layer, Moments, Network};
+use priorwise_core::images::ImageShape;
+
+use super::{Activation, Channelwise, Conv, Dense, Layer, Moments, Network};
 
 /// The most weights in a layer, and the most values in a row.
 const MOST_VALUES: usize = 1 << 28;
@@ -16,7 +18,7 @@ pub enum LayerError {
     #[error("the side of a filter must be odd, but is {0}")]
     EvenSide(usize),
     #[error("cannot pool {side} × {side} windows in an image of {} × {}", .image.height, .image.width)]
-    PoolTooLarge { side: usize, image: Image },
+    PoolTooLarge { side: usize, image: ImageShape },
 }
 
 /// A network under construction. The first mistake is reported by [`Layers::build`].
@@ -24,7 +26,7 @@ pub enum LayerError {
 #[must_use]
 pub struct Layers {
     /// The shape of the latest output.
-    image: Image,
+    image: ImageShape,
     layers: Result<Vec<Layer>, LayerError>,
 }
 
@@ -36,11 +38,11 @@ fn size(what: &'static str, factors: &[usize]) -> Result<(), LayerError> {
 impl Layers {
     /// Starts from rows of `width` numbers.
     pub fn vector(width: usize) -> Self {
-        Self::image(Image { height: 1, width: 1, channels: width })
+        Self::image(ImageShape { height: 1, width: 1, channels: width })
     }
 
     /// Starts from rows that are images.
-    pub fn image(image: Image) -> Self {
+    pub fn image(image: ImageShape) -> Self {
         let checked = size("the width of an input", &[image.height, image.width, image.channels]);
         Self { image, layers: checked.map(|()| Vec::new()) }
     }
@@ -48,7 +50,7 @@ impl Layers {
     /// Lets `change` edit the layers, given the latest shape. It returns the next one.
     fn then(
         mut self,
-        change: impl FnOnce(&mut Vec<Layer>, Image) -> Result<Image, LayerError>,
+        change: impl FnOnce(&mut Vec<Layer>, ImageShape) -> Result<ImageShape, LayerError>,
     ) -> Self {
         self.layers = self.layers.and_then(|mut layers| {
             self.image = change(&mut layers, self.image)?;
@@ -63,7 +65,7 @@ impl Layers {
             let inputs = image.values();
             size("a dense layer's inputs × outputs", &[inputs, outputs])?;
             layers.push(Layer::Dense(Dense { inputs, outputs, activation: Activation::Identity }));
-            Ok(Image { height: 1, width: 1, channels: outputs })
+            Ok(ImageShape { height: 1, width: 1, channels: outputs })
         })
     }
 
@@ -130,6 +132,6 @@ impl Layers {
 }
 
 /// The layer that changes nothing.
-fn plain(image: Image) -> Channelwise {
+fn plain(image: ImageShape) -> Channelwise {
     Channelwise { image, moments: None, pool: 1, activation: Activation::Identity }
 }

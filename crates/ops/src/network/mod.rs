@@ -6,12 +6,12 @@ mod channelwise;
 mod conv;
 mod dense;
 mod descent;
-mod image;
 mod kernel;
 mod layer;
 mod linear;
 mod portable;
 mod sweep;
+mod windows;
 
 use std::{ops::Range, sync::Arc};
 
@@ -22,7 +22,6 @@ pub use channelwise::{Channelwise, Moments};
 pub use conv::Conv;
 pub use dense::Dense;
 pub use descent::{Descent, Examples, Loss, Order};
-pub use image::Image;
 pub use layer::Layer;
 pub use portable::Factors;
 

@@ -1,5 +1,6 @@
 use burn::tensor::DType;
-use priorwise_ops::{Activation, DeviceName, Image, LayerError, Layers, Moments, Network};
+use priorwise_core::images::ImageShape;
+use priorwise_ops::{Activation, DeviceName, LayerError, Layers, Moments, Network};
 
 use crate::{
     harness::{assert_close, check, check_threads, host, targets, tensor},
@@ -7,7 +8,7 @@ use crate::{
 };
 
 fn image(height: usize, width: usize, channels: usize) -> Layers {
-    Layers::image(Image { height, width, channels })
+    Layers::image(ImageShape { height, width, channels })
 }
 
 /// Every kind of layer, and both kinds of moments.

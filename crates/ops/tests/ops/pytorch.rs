@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use burn::tensor::Tensor;
+use priorwise_core::images::ImageShape;
 use priorwise_ops::{
-    Activation, AdamStep, Descent, Gru, Image, Layers, Loss, Moments, Network, Order, squared_norm,
+    Activation, AdamStep, Descent, Gru, Layers, Loss, Moments, Network, Order, squared_norm,
 };
 
 use crate::{
@@ -58,7 +59,7 @@ fn the_second_order_maml_gradient() {
 
 #[test]
 fn the_second_order_gradient_through_convolution_normalisation_and_pooling() {
-    let layers = Layers::image(Image { height: 7, width: 6, channels: 2 }).conv(3, 3, 1);
+    let layers = Layers::image(ImageShape { height: 7, width: 6, channels: 2 }).conv(3, 3, 1);
     let layers = layers.normalise(Moments::Support).max_pool(2).activate(Activation::Relu);
     let network = layers.conv(2, 3, 2).normalise(Moments::Row).dense(3).build().unwrap();
     let descent = Descent { loss: Loss::CrossEntropy, rate: 0.3, steps: 2, order: Order::Exact };

@@ -14,7 +14,7 @@ use priorwise_fewshot::{
     gradient::{Adaptation, Bmaml, BmamlSettings, Maml, MamlSettings, Precision},
     protonet::{ProtoNet, four_blocks},
 };
-use priorwise_ops::{Activation, Image, Layer, Layers, Network};
+use priorwise_ops::{Activation, Layer, Layers, Network};
 use priorwise_tasks::Sinusoids;
 use rand::RngExt;
 
@@ -133,7 +133,7 @@ fn bmaml(sizes: &Sizes, common: &Common) -> Prepared {
 fn protonet(sizes: &Sizes, common: &Common) -> Prepared {
     let [ways, shots, queries, filters, side] = values(sizes);
     let (key, shape) = (Key::new(common.seed()), ImageShape::grey(side));
-    let network = four_blocks(Image { height: side, width: side, channels: 1 }, filters)?;
+    let network = four_blocks(shape, filters)?;
     let operations = 3.0 * forward_pass(&network) * (ways * (shots + queries)) as f64;
     let class = |key: Key| {
         let pixels = key.rng().random_iter().take((shots + queries) * shape.values()).collect();

@@ -24,7 +24,7 @@ use priorwise_fewshot::{
         Adaptation, BmamlLoss, BmamlSettings, Jitter, MamlSettings, PlatipusSettings, Samples,
     },
 };
-use priorwise_ops::{Activation, Image, Layers, Moments};
+use priorwise_ops::{Activation, Layers, Moments};
 use priorwise_run::report::{Images, Plot, Table};
 use priorwise_tasks::Faces;
 use serde::Serialize;
@@ -91,10 +91,30 @@ fn candidates(method: &str) -> Vec<Contender> {
 /// layers of the other widths.
 fn body(ImageShape { height, width, channels }: ImageShape, widths: &[usize]) -> Layers {
     let finish = |layers: Layers| layers.normalise(Moments::Support).activate(Activation::Relu);
-    let (mut layers, mut side) = (Layers::image(Image { height, width, channels }), height);
+    let (mut layers, mut side) = (Layers::image(ImageShape { height, width, channels }), height);
     while side > 4 {
         (layers, side) = (finish(layers.conv(widths[0], 3, 2)), side.div_ceil(2));
     }
+    // TUNING
+    if let Ok(spec) = std::env::var("PW_BODY") {
+        let mut l = Layers::image(ImageShape { height, width, channels });
+        for t in spec.split(',') {
+            let n = || t[1..].parse().unwrap();
+            l = match &t[..1] {
+                "c" => l.conv(n(), 3, 2),
+                "k" => l.conv(n(), 3, 1),
+                "f" => l.conv(n(), 5, 2),
+                "p" => l.max_pool(n()),
+                "d" => l.dense(n()),
+                "S" => l.normalise(Moments::Support),
+                "R" => l.normalise(Moments::Row),
+                "r" => l.activate(Activation::Relu),
+                _ => l.activate(Activation::Tanh),
+            };
+        }
+        return l;
+    }
+    // END TUNING
     widths[1..].iter().fold(layers, |layers, &width| finish(layers.dense(width)))
 }
 

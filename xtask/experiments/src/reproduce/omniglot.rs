@@ -19,7 +19,7 @@ use priorwise_fewshot::{
     gradient::{Adaptation, BmamlLoss, BmamlSettings, MamlSettings, Precision},
     protonet::{ProtoNet, four_blocks},
 };
-use priorwise_ops::{Activation, Image, Layers, Moments};
+use priorwise_ops::{Activation, Layers, Moments};
 use priorwise_run::report::{Plot, Table};
 use rand::RngExt;
 use serde::Serialize;
@@ -77,16 +77,10 @@ fn budget(tier: Tier) -> Budget {
     {
         Tier::Smoke => (2, 2, 2, 2, 1, 10, 10),
         Tier::Quick => (64, 64, 1_000, 500, 15, 10_000, 20_000),
-        Tier::Full => (64, 96, 12_000, 1_000, 15, 50_000, 100_000),
+        Tier::Full => (64, 96, 16_000, 1_000, 15, 50_000, 100_000),
     };
-    let env = |n: &str, d: f64| std::env::var(n).map_or(d, |v| v.parse().unwrap()); // TUNING
-    let episode = ClassSettings {
-        distortion: env("OD", 1.0) as f32,
-        mirrors: env("OM", 1.0) > 0.0,
-        ..plain([ways, 1], 1)
-    };
-    let training =
-        Training { iterations, tasks: 1, learning_rate: env("OR", 5e-3), ..Training::default() };
+    let episode = ClassSettings { distortion: 1.0, mirrors: true, ..plain([ways, 1], 1) };
+    let training = Training { iterations, tasks: 1, learning_rate: 5e-3, ..Training::default() };
     let backbone = Backbone { filters, episode, sharpness: 0.2, training, moments };
     Budget { backbone, queries, validation_queries, test_queries }
 }
@@ -179,9 +173,8 @@ impl Characters {
         Ok(Self { training: train, held_out: part(false), validation: part(true), test, digits })
     }
 
-    fn image(&self) -> Image {
-        let ImageShape { height, width, channels } = self.training[0].images.shape();
-        Image { height, width, channels }
+    fn image(&self) -> ImageShape {
+        self.training[0].images.shape()
     }
 
     /// Tasks on `first`, and then on the validation characters, the test characters and the digits.
@@ -228,7 +221,7 @@ fn features(
 }
 
 /// The network of Finn, Abbeel and Levine 2017, without its last layer: strided convolutions.
-fn strided(image: Image) -> Body {
+fn strided(image: ImageShape) -> Body {
     let block = |layers: Layers, &filters: &usize| {
         layers.conv(filters, 3, 2).normalise(Moments::Support).activate(Activation::Relu)
     };

@@ -3,12 +3,13 @@
 mod kernel;
 
 use burn::tensor::{Int, Tensor, TensorData};
+use priorwise_core::images::ImageShape;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activation, Image,
-    image::Windows,
+    Activation,
     layer::{Pulled, Traced, WeightSlope},
+    windows::Windows,
 };
 
 /// What is added to a variance before its root is taken.
@@ -34,7 +35,7 @@ pub enum Moments {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Channelwise {
     /// The input.
-    pub image: Image,
+    pub image: ImageShape,
     /// How it normalises, if it does.
     pub moments: Option<Moments>,
     /// The side of a pooling window; 1 for no pooling. Pixels that fill no window are dropped.
@@ -68,7 +69,7 @@ impl Groups {
 
 impl Channelwise {
     /// The shape of the output.
-    pub fn output(&self) -> Image {
+    pub fn output(&self) -> ImageShape {
         self.windows().grid(self.image.channels)
     }
 

@@ -4,13 +4,14 @@ mod patches;
 mod winograd;
 
 use burn::tensor::Tensor;
+use priorwise_core::images::ImageShape;
 use rayon::prelude::*;
 
 use super::{
-    Activation, Image,
-    image::Windows,
+    Activation,
     layer::{Pulled, Site, Traced},
     linear::{Linear, Term, Unpacked},
+    windows::Windows,
 };
 use crate::cpu::{LEAST_JOB, Real, add, chunks_or_empty, vectorised};
 
@@ -22,7 +23,7 @@ const MOST_JOBS: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Conv {
     /// The input.
-    pub image: Image,
+    pub image: ImageShape,
     /// The channels of the output.
     pub filters: usize,
     /// The side of a filter, which is odd.
@@ -33,7 +34,7 @@ pub struct Conv {
 
 impl Conv {
     /// The shape of the output.
-    pub fn output(&self) -> Image {
+    pub fn output(&self) -> ImageShape {
         self.windows().grid(self.filters)
     }
 
@@ -53,7 +54,7 @@ impl Conv {
     /// A dense layer on each window.
     pub(super) fn trace(&self, weights: Tensor<2>, input: Tensor<3>) -> Traced {
         let (conv, [tasks, rows, _]) = (*self, input.dims());
-        let (Image { channels, .. }, places) = (conv.image, conv.output().pixels());
+        let (ImageShape { channels, .. }, places) = (conv.image, conv.output().pixels());
         let patches = conv
             .windows()
             .gather(input.reshape([tasks * rows, conv.image.pixels(), channels]))

@@ -5,9 +5,10 @@
 
 use std::ops::{Add, Sub};
 
+use priorwise_core::images::ImageShape;
+
 use super::{Conv, Way};
 use crate::{
-    Image,
     cpu::{Buffer, Matrix, Real, add, add_product, set_product, vectorised},
     network::linear::Term,
 };
@@ -155,13 +156,13 @@ impl Transform<4> for Outputs {
 
 /// A block of images at the 36 points: `[point, tile, channel]`.
 struct Spectrum {
-    image: Image,
+    image: ImageShape,
     buffer: Buffer,
     /// From one point to the next. The padding spreads the points over the cache's sets.
     stride: usize,
 }
 
-fn tiles(image: Image) -> usize {
+fn tiles(image: ImageShape) -> usize {
     image.height.div_ceil(4) * image.width.div_ceil(4)
 }
 
@@ -169,7 +170,7 @@ fn tiles(image: Image) -> usize {
 /// they are inside.
 #[inline(always)]
 fn places<const SIDE: usize>(
-    image: Image,
+    image: ImageShape,
     count: usize,
     margin: usize,
 ) -> impl Iterator<Item = [[Option<usize>; SIDE]; 2]> {
@@ -190,7 +191,7 @@ fn places<const SIDE: usize>(
 }
 
 impl Spectrum {
-    fn new<T: Real>(image: Image, count: usize) -> Self {
+    fn new<T: Real>(image: ImageShape, count: usize) -> Self {
         let stride = count * tiles(image) * image.channels + LANES;
         Self { image, buffer: Buffer::new::<T>(POINTS * stride), stride }
     }

@@ -22,8 +22,8 @@ impl Kernel<7> for AdaptedLoss {
         // One step from zero at this rate is a task's part of the mean's gradient.
         let descent = Descent { rate: -1.0 / inner.tasks as f64, steps: 1, ..inner.descent };
         let outer = Steps { descent, from_weights: false, rows: self.query_rows, ..inner.clone() };
-        let tasks_per_job = inner.tasks.div_ceil(JOBS);
-        let jobs = inner.tasks.div_ceil(tasks_per_job);
+        // A visit is about four times the work of the descent alone.
+        let jobs = (4 * inner.tasks / inner.least_tasks()).clamp(1, JOBS.min(inner.tasks));
 
         // A job's part is its gradient, and then its loss.
         let mut parts = Buffer::new::<T>(jobs * (parameters + 1));
@@ -33,7 +33,7 @@ impl Kernel<7> for AdaptedLoss {
             let mut room = [inner.history_size(), outer.history_size(), parameters, parameters]
                 .map(Buffer::new::<T>);
             let [history, kept, adapted, slope] = room.each_mut().map(Buffer::values_mut);
-            for task in (job * tasks_per_job..inner.tasks).take(tasks_per_job) {
+            for task in job * inner.tasks / jobs..(job + 1) * inner.tasks / jobs {
                 let support = inner.task([weights, inputs, labels, shares], task);
                 support.descend_recording(history, adapted);
                 let query = outer.task([adapted, query[0], query[1], query[2]], task);
@@ -45,10 +45,7 @@ impl Kernel<7> for AdaptedLoss {
                 }
             }
         };
-        (parts.values_mut().par_chunks_mut(parameters + 1))
-            .with_min_len(inner.least_tasks().div_ceil(tasks_per_job))
-            .enumerate()
-            .for_each(run);
+        parts.values_mut().par_chunks_mut(parameters + 1).with_max_len(1).enumerate().for_each(run);
         let loss = sum_of_parts(parts.values_mut::<T>(), jobs)[parameters];
         (vec![loss], vec![parts])
     }

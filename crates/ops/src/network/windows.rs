@@ -1,35 +1,12 @@
-//! The shape of an image, and the windows that slide over it.
+//! The windows that slide over an image.
 
 use burn::tensor::{IndexingUpdateOp, Int, Tensor, TensorData};
-use serde::{Deserialize, Serialize};
-
-/// A row of `[height, width, channels]` values. A plain vector is one pixel with many channels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Image {
-    /// Lines of pixels.
-    pub height: usize,
-    /// Pixels in a line.
-    pub width: usize,
-    /// Values in a pixel.
-    pub channels: usize,
-}
-
-impl Image {
-    /// Height × width.
-    pub fn pixels(&self) -> usize {
-        self.height * self.width
-    }
-
-    /// The width of the row that holds it.
-    pub fn values(&self) -> usize {
-        self.pixels() * self.channels
-    }
-}
+use priorwise_core::images::ImageShape;
 
 /// Squares of `side` pixels, `stride` apart, on an image with a `margin` of zeros all round.
 #[derive(Clone, Copy)]
 pub(super) struct Windows {
-    pub(super) image: Image,
+    pub(super) image: ImageShape,
     pub(super) side: usize,
     pub(super) stride: usize,
     pub(super) margin: usize,
@@ -37,14 +14,14 @@ pub(super) struct Windows {
 
 impl Windows {
     /// An image with a pixel for each window.
-    pub(super) fn grid(&self, channels: usize) -> Image {
+    pub(super) fn grid(&self, channels: usize) -> ImageShape {
         let count = |length: usize| (length + 2 * self.margin - self.side) / self.stride + 1;
-        Image { height: count(self.image.height), width: count(self.image.width), channels }
+        ImageShape { height: count(self.image.height), width: count(self.image.width), channels }
     }
 
     /// The pixels of each window in turn. Those of the margin are numbered one past the last.
     pub(super) fn pixels(&self) -> Vec<usize> {
-        let (Image { height, width, .. }, grid) = (self.image, self.grid(0));
+        let (ImageShape { height, width, .. }, grid) = (self.image, self.grid(0));
         let along = |window: usize| {
             (0..self.side).map(move |tap| (window * self.stride + tap).wrapping_sub(self.margin))
         };
