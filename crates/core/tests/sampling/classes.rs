@@ -2,8 +2,9 @@ use std::collections::HashSet;
 
 use priorwise_core::{
     Key,
-    classes::{Class, ClassSettings, ClassTasks},
+    classes::{Class, ClassSettings, ClassTasks, FeatureTasks},
     episodes::TaskSource,
+    fewshot::{Ragged, ShapeError},
     images::{ImageShape, Images},
 };
 
@@ -108,4 +109,24 @@ fn errors_name_the_cause() {
     assert!(error(&mixed, small).contains("`odd` has images of 1×1×1"));
     assert!(Images::new(ImageShape::grey(2), vec![0; 5]).is_err());
     assert!(Images::new(ImageShape::grey(0), vec![]).is_err());
+}
+
+#[test]
+fn feature_tasks_are_the_image_tasks_mapped_row_by_row() {
+    let settings = ClassSettings { ways: 3, queries: 2, mirrors: true, ..Default::default() };
+    let difference = |rows: &Ragged| rows.map_rows(|row| rows.row(row)[0] - 9.0 * rows.row(row)[1]);
+    let images = ClassTasks::new(&numbered(4), settings).unwrap();
+    let features =
+        FeatureTasks::new(&images, |rows| Ok::<_, ShapeError>(difference(rows))).unwrap();
+
+    let larger = ClassTasks::new(&numbered(4), ClassSettings { ways: 7, shots: 4, ..settings });
+    let expected = larger.unwrap().episodes(20, Key::new(0));
+    let found = features.resized(7, 4, 2).unwrap().episodes(20, Key::new(0));
+    for (found, expected) in [(found.support, expected.support), (found.query, expected.query)] {
+        assert_eq!(*found.inputs(), difference(expected.inputs()));
+        assert_eq!(found.labels(), expected.labels());
+    }
+    assert!(features.resized(9, 1, 1).is_err());
+    let lossy = FeatureTasks::new(&images, |rows| Ok::<_, ShapeError>(rows.gather(Some(0..1))));
+    assert_eq!(lossy.unwrap_err(), ShapeError::Rows);
 }

@@ -10,5 +10,6 @@ mod gradient_equations;
 mod gradient_particles;
 mod heads;
 mod prediction;
+mod protonet;
 mod toy;
 mod versa;
