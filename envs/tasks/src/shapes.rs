@@ -31,11 +31,14 @@ pub struct Shapes {
     pub views: RangeInclusive<usize>,
     /// Query views in a task, or all the other views if they are fewer.
     pub queries: usize,
+    /// An input holds the sine and cosine of this many multiples of the azimuth. From the first
+    /// alone, a small network is slow to learn how fast a picture changes as the object turns.
+    pub harmonics: usize,
 }
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { views: 1..=1, queries: AZIMUTHS - 1 }
+        Self { views: 1..=1, queries: AZIMUTHS - 1, harmonics: 1 }
     }
 }
 
@@ -44,6 +47,7 @@ impl Shapes {
     pub fn check(&self) -> Result<(), SettingError> {
         within("views", *self.views.start(), 0..=AZIMUTHS - 1)?;
         within("views", *self.views.end(), *self.views.start()..=AZIMUTHS - 1)?;
+        within("harmonics", self.harmonics, 1..=AZIMUTHS / 2)?;
         within("queries", self.queries, 1..=AZIMUTHS)
     }
 
@@ -119,12 +123,14 @@ impl Shapes {
             support.push(seen.to_vec());
             query.push(unseen.iter().rev().take(self.queries).copied().collect());
         }
-        (Episodes { support: render(&objects, &support), query: render(&objects, &query) }, objects)
+        let [support, query] =
+            [support, query].map(|steps| render(&objects, &steps, self.harmonics));
+        (Episodes { support, query }, objects)
     }
 }
 
 /// Each object from each of its azimuths.
-fn render(objects: &[Object], azimuths: &[Vec<usize>]) -> Labelled {
+fn render(objects: &[Object], azimuths: &[Vec<usize>], harmonics: usize) -> Labelled {
     let angle = |&step: &usize| TAU * step as f64 / AZIMUTHS as f64;
     let views: Vec<(&Object, f64)> = (objects.iter().zip(azimuths))
         .flat_map(|(object, steps)| steps.iter().map(move |step| (object, angle(step))))
@@ -132,14 +138,16 @@ fn render(objects: &[Object], azimuths: &[Vec<usize>]) -> Labelled {
     let mut labels = vec![0.0; views.len() * VIEW.values()];
     (labels.par_chunks_exact_mut(VIEW.values()).zip(&views))
         .for_each(|(pixels, (object, angle))| pixels.copy_from_slice(&object.view(*angle)));
-    let inputs = views.iter().flat_map(|(_, angle)| [angle.sin(), angle.cos()]).collect();
+    let multiples =
+        views.iter().flat_map(|(_, angle)| (1..=harmonics).map(move |k| k as f64 * angle));
+    let inputs = multiples.flat_map(|angle| [angle.sin(), angle.cos()]).collect();
     let lengths = azimuths.iter().map(Vec::len).collect();
-    Rows { inputs, labels, lengths }.labelled([2, VIEW.values()])
+    Rows { inputs, labels, lengths }.labelled([2 * harmonics, VIEW.values()])
 }
 
 impl TaskSource for Shapes {
     fn shape(&self) -> TaskShape {
-        TaskShape { inputs: 2, target: Target::Real(VIEW.values()) }
+        TaskShape { inputs: 2 * self.harmonics, target: Target::Real(VIEW.values()) }
     }
 
     fn episodes(&self, tasks: usize, key: Key) -> Episodes {

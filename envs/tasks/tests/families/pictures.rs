@@ -46,7 +46,7 @@ fn nearer_parts_hide_farther_ones_and_the_light_is_above_left() {
 
 #[test]
 fn each_row_is_another_view_of_one_asymmetric_object() {
-    let (episodes, objects) = Shapes { views: 1..=5, queries: 35 }.draw(20, Key::new(0));
+    let (episodes, objects) = Shapes { views: 1..=5, ..Shapes::default() }.draw(20, Key::new(0));
     let all = episodes.support.joined(&episodes.query).unwrap();
     for (task, object) in objects.iter().enumerate() {
         let mut azimuths = HashSet::new();
@@ -60,7 +60,7 @@ fn each_row_is_another_view_of_one_asymmetric_object() {
         }
         assert_eq!(azimuths.len(), 36);
     }
-    assert_eq!(Shapes { views: 1..=36, queries: 1 }.check().unwrap_err().name, "views");
+    assert_eq!(Shapes { views: 1..=36, ..Shapes::default() }.check().unwrap_err().name, "views");
 }
 
 #[test]
@@ -89,4 +89,14 @@ fn face_attributes_are_independent_and_learnable() {
         assert!(accuracy > 0.7, "{}: {accuracy}", attribute.name);
     }
     assert!(Faces { jitter: 2, ..Default::default() }.generate(Key::new(0)).is_err());
+}
+
+#[test]
+fn harmonics_add_multiples_of_the_azimuth_and_change_no_view() {
+    let [one, two] = [1, 2]
+        .map(|harmonics| Shapes { harmonics, ..Shapes::default() }.draw(1, Key::new(0)).0.support);
+    let &[sin, cos] = one.inputs().row(0) else { panic!("an input has two columns") };
+    let expected = [sin, cos, 2.0 * sin * cos, cos * cos - sin * sin];
+    assert_eq!((two.labels(), two.inputs().width()), (one.labels(), 4));
+    assert!(two.inputs().row(0).iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12));
 }
