@@ -6,7 +6,7 @@ use priorwise_core::{
     settings::within,
 };
 
-use crate::{Error, points::check_classes};
+use crate::{Error, points::check_classes, prediction::log_add};
 
 /// One figure for each task. Tasks are independent, while the queries of one task are not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,6 +81,22 @@ pub fn nll(prediction: &impl Predictive, labels: &Ragged) -> Result<PerTask, Err
 pub fn cross_entropy(probabilities: &Ragged, labels: &Ragged) -> Result<PerTask, Error> {
     check_class_labels(labels, probabilities)?;
     PerTask::of_rows(labels, |row| -probabilities.row(row)[labels.row(row)[0] as usize].ln())
+}
+
+/// The negative log-likelihood of all a task's labels together, for each query, under an even
+/// mixture of classifiers. Unlike [`nll`], it rewards classifiers that are right as a whole.
+pub fn joint_cross_entropy(classifiers: &[Ragged], labels: &Ragged) -> Result<PerTask, Error> {
+    within("classifiers", classifiers.len(), 1..=usize::MAX)?;
+    let mut log_sums = vec![f64::NEG_INFINITY; labels.tasks()];
+    for classifier in classifiers {
+        let means = cross_entropy(classifier, labels)?.0.into_iter().zip(labels.lengths());
+        for (log_sum, (mean, rows)) in log_sums.iter_mut().zip(means) {
+            *log_sum = log_add(*log_sum, -mean * rows as f64);
+        }
+    }
+    let log_count = (classifiers.len() as f64).ln();
+    let per_query = |(log_sum, rows): (f64, usize)| (log_count - log_sum) / rows as f64;
+    Ok(PerTask(log_sums.into_iter().zip(labels.lengths()).map(per_query).collect()))
 }
 
 /// The squared error of the predictive mean, for each column of a label.

@@ -13,7 +13,8 @@ pub use batches::{Failure, Tasks, each_batch};
 pub use calibration::{Calibration, Confidences};
 pub(crate) use metrics::first_least;
 pub use metrics::{
-    PerTask, accuracy, coverage, cross_entropy, mode_coverage, mse, nll, squared_error,
+    PerTask, accuracy, coverage, cross_entropy, joint_cross_entropy, mode_coverage, mse, nll,
+    squared_error,
 };
 use priorwise_core::{
     Key,

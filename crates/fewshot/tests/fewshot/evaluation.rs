@@ -152,6 +152,14 @@ fn a_mode_is_covered_by_the_functions_that_match_it_best() {
     assert_close(&entropy.0, &[1.5 * LN_2]);
 }
 
+#[test]
+fn the_joint_likelihood_mixes_whole_classifiers() {
+    let sure = |classes: [f64; 2]| Ragged::new(2, [3], classes.repeat(3)).unwrap();
+    let classifiers = [sure([0.2, 0.8]), sure([0.8, 0.2])];
+    let joint = evaluation::joint_cross_entropy(&classifiers, &column(&[&[1.0; 3]])).unwrap();
+    assert_close(&joint.0, &[-((0.512_f64 + 0.008) / 2.0).ln() / 3.0]);
+}
+
 /// The expected values are from scikit-image 0.26's `structural_similarity`, with
 /// `gaussian_weights=True, sigma=1.5, use_sample_covariance=False, data_range=1`.
 #[test]

@@ -28,7 +28,7 @@ pub const EXPERIMENT: Experiment = Experiment {
     plots,
 };
 
-const METHODS: [&str; 4] = ["maml", "platipus", "bmaml", "amortised-vi"];
+const METHODS: [&str; 3] = ["maml", "platipus", "amortised-vi"];
 
 /// Labelled points at the start, candidates in the pool, and queries that are only scored.
 const START: usize = 2;
@@ -110,8 +110,8 @@ fn cells(&Setup { tier, seed, .. }: &Setup) -> anyhow::Result<Vec<Cell>> {
     // Validation tasks, test tasks and rounds.
     let sizes @ [.., rounds] = match tier {
         Tier::Smoke => [2, 2, 1],
-        Tier::Quick => [200, 300, ROUNDS],
-        Tier::Full => [500, 1_000, ROUNDS],
+        Tier::Quick => [100, 100, ROUNDS],
+        Tier::Full => [500, 500, ROUNDS],
     };
     let keys = Keys::new(seed, "active sines and lines");
     let cell = |method| {

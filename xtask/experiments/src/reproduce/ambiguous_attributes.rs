@@ -20,9 +20,7 @@ use priorwise_data::read_attributed;
 use priorwise_fewshot::{
     Error, VersaSettings,
     evaluation::{self, PerTask, Tasks},
-    gradient::{
-        Adaptation, BmamlLoss, BmamlSettings, Jitter, MamlSettings, PlatipusSettings, Samples,
-    },
+    gradient::{Adaptation, Jitter, MamlSettings, PlatipusSettings, Samples},
 };
 use priorwise_ops::{Activation, Layers, Moments};
 use priorwise_run::report::{Images, Plot, Table};
@@ -48,7 +46,7 @@ pub const EXPERIMENT: Experiment = Experiment {
     plots,
 };
 
-const METHODS: [&str; 5] = ["maml", "maml-noise", "platipus", "bmaml", "versa"];
+const METHODS: [&str; 4] = ["maml", "maml-noise", "platipus", "versa"];
 
 /// The setting of a user's images, and their folder under `--data`.
 const CELEBA: &str = "celeba";
@@ -58,64 +56,41 @@ const SAMPLES: usize = 10;
 /// What is tried for `method` at `full`. All was tuned on generated faces under another seed.
 fn candidates(method: &str) -> Vec<Contender> {
     let samples = Samples { training: 1, test: SAMPLES };
-    let descent = |rate| Adaptation { last_layer: true, ..Adaptation::new(5, rate) };
-    let contender = |design| Contender::new(design, &[16, 32], (3_000, 8, 3e-3));
-    let maml = |rate, jitter| {
-        let adaptation = descent(rate);
-        contender(Design::Maml(MamlSettings { adaptation, jitter, samples, ..Default::default() }))
-    };
-    match method {
-        "maml" => [0.3, 1.0].map(|rate| maml(rate, None)).into(),
-        "maml-noise" => [0.1, 0.3].map(|sd| maml(0.3, Some(Jitter::Weights(sd)))).into(),
-        "platipus" => vec![contender(Design::Platipus(PlatipusSettings {
-            adaptation: descent(0.3),
+    let adaptation = Adaptation { last_layer: true, ..Adaptation::new(5, 0.7) };
+    let maml =
+        |jitter| Design::Maml(MamlSettings { adaptation, jitter, samples, ..Default::default() });
+    let designs = match method {
+        "maml" => vec![maml(None)],
+        "maml-noise" => [0.1, 0.03].map(|sd| maml(Some(Jitter::Weights(sd)))).into(),
+        "platipus" => vec![Design::Platipus(PlatipusSettings {
+            adaptation,
             samples,
+            kl_weight: 0.15,
+            initial_sd: 0.1,
             ..Default::default()
-        }))],
-        "bmaml" => vec![contender(Design::Bmaml(BmamlSettings {
-            adaptation: descent(0.1),
-            particles: SAMPLES,
-            loss: BmamlLoss::Marginal,
-            ..Default::default()
-        }))],
-        _ => vec![contender(Design::Versa(VersaSettings {
-            hidden: vec![64],
+        })],
+        _ => vec![Design::Versa(VersaSettings {
+            hidden: vec![128],
             samples: SAMPLES,
+            initial_log_sd: -2.0,
             from_prototypes: true,
+            kl_weight: 0.004,
             ..Default::default()
-        }))],
-    }
+        })],
+    };
+    designs.into_iter().map(|design| Contender::new(design, &[32, 48], (12_000, 8, 3e-3))).collect()
 }
 
-/// Convolutions of the first width that halve the image down to 4 pixels or fewer, and then dense
-/// layers of the other widths.
-fn body(ImageShape { height, width, channels }: ImageShape, widths: &[usize]) -> Layers {
-    let finish = |layers: Layers| layers.normalise(Moments::Support).activate(Activation::Relu);
-    let (mut layers, mut side) = (Layers::image(ImageShape { height, width, channels }), height);
+/// Convolutions of `widths[0]` filters that halve the image down to 4 pixels or fewer, and then
+/// `widths[1]` bounded features.
+fn body(shape: ImageShape, widths: &[usize]) -> Layers {
+    let (mut layers, mut side) = (Layers::image(shape), shape.height);
     while side > 4 {
-        (layers, side) = (finish(layers.conv(widths[0], 3, 2)), side.div_ceil(2));
+        layers =
+            layers.conv(widths[0], 3, 2).normalise(Moments::Support).activate(Activation::Relu);
+        side = side.div_ceil(2);
     }
-    // TUNING
-    if let Ok(spec) = std::env::var("PW_BODY") {
-        let mut l = Layers::image(ImageShape { height, width, channels });
-        for t in spec.split(',') {
-            let n = || t[1..].parse().unwrap();
-            l = match &t[..1] {
-                "c" => l.conv(n(), 3, 2),
-                "k" => l.conv(n(), 3, 1),
-                "f" => l.conv(n(), 5, 2),
-                "p" => l.max_pool(n()),
-                "d" => l.dense(n()),
-                "S" => l.normalise(Moments::Support),
-                "R" => l.normalise(Moments::Row),
-                "r" => l.activate(Activation::Relu),
-                _ => l.activate(Activation::Tanh),
-            };
-        }
-        return l;
-    }
-    // END TUNING
-    widths[1..].iter().fold(layers, |layers, &width| finish(layers.dense(width)))
+    layers.dense(widths[1]).normalise(Moments::Support).activate(Activation::Tanh)
 }
 
 /// Where the images come from.
@@ -215,6 +190,7 @@ fn measure(
     }
     let mut measured = Measured::new(winner.chosen);
     measured.classification(setting, &scores).score(setting, "coverage", covered.summary());
+    measured.against("maml-noise", [setting, "nll"], scores.nll);
     Ok(measured)
 }
 
@@ -254,6 +230,7 @@ fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
             ("accuracy", setting, "accuracy"),
             ("classifiers covered", setting, "coverage"),
             ("NLL", setting, "nll"),
+            ("below maml-noise, paired", setting, "nll_gain"),
             ("ECE", setting, "ece"),
         ];
         few_shot::table(rows, &columns, &[])

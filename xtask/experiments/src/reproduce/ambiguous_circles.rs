@@ -8,11 +8,9 @@ use priorwise_core::{
     fewshot::{Classification, Labelled, Ragged},
 };
 use priorwise_fewshot::{
-    black_box::{AmortisedSettings, Architecture},
+    black_box::{AmortisedSettings, Architecture, Objective},
     evaluation::{self, Tasks},
-    gradient::{
-        Adaptation, BmamlLoss, BmamlSettings, Jitter, MamlSettings, PlatipusSettings, Samples,
-    },
+    gradient::{Adaptation, Jitter, MamlSettings, PlatipusSettings, Samples},
 };
 use priorwise_run::report::{Chart, Field, Table};
 use priorwise_tasks::{Circle, Circles};
@@ -36,33 +34,40 @@ pub const EXPERIMENT: Experiment = Experiment {
     plots: |finished| vec![few_shot::reliability("Reliability", finished, DEFAULT).into()],
 };
 
-const METHODS: [&str; 5] = ["maml", "maml-noise", "platipus", "bmaml", "amortised-vi"];
+const METHODS: [&str; 5] = ["maml", "maml-noise", "platipus", "amortised-vi", "versa"];
 
 /// What is tried for `method` at `full`. All was tuned under another seed.
 fn candidates(method: &str) -> Vec<Contender> {
     let (samples, descent) = (Samples { training: 1, test: 32 }, |rate| Adaptation::new(3, rate));
-    let adapting = |design| Contender::new(design, &[48; 3], (8_000, 16, 3e-3));
+    let adapting = |design, iterations| Contender::new(design, &[48; 2], (iterations, 16, 5e-3));
     let maml = |rate, jitter| {
-        let adaptation = descent(rate);
-        adapting(Design::Maml(MamlSettings { adaptation, jitter, samples, ..Default::default() }))
+        let settings =
+            MamlSettings { adaptation: descent(rate), jitter, samples, ..Default::default() };
+        adapting(Design::Maml(settings), if jitter.is_some() { 15_000 } else { 30_000 })
+    };
+    let amortised = |objective, training_samples, iterations| {
+        let (rows, pooled, decoder) = (vec![32; 2], vec![32], vec![48; 2]);
+        let architecture = Architecture { rows, pooled, code: 3, decoder, ..Default::default() };
+        let settings = AmortisedSettings {
+            architecture,
+            objective,
+            training_samples,
+            samples: 200,
+            prior_share: 0.0,
+            ..Default::default()
+        };
+        Contender::new(Design::Amortised(settings), &[], (iterations, 16, 5e-3))
     };
     match method {
-        "maml" => [0.03, 0.1].map(|rate| maml(rate, None)).into(),
-        "maml-noise" => [0.02, 0.05].map(|sd| maml(0.03, Some(Jitter::Weights(sd)))).into(),
-        "platipus" => vec![adapting(Design::Platipus(PlatipusSettings {
-            adaptation: descent(0.03),
-            samples,
-            ..Default::default()
-        }))],
-        "bmaml" => vec![adapting(Design::Bmaml(BmamlSettings {
-            loss: BmamlLoss::Marginal,
-            ..Default::default()
-        }))],
-        _ => {
-            let architecture = Architecture { code: 8, ..Default::default() };
-            let settings = AmortisedSettings { architecture, ..Default::default() };
-            vec![Contender::new(Design::Amortised(settings), &[], (20_000, 16, 3e-3))]
+        "maml" => [0.03, 0.01].map(|rate| maml(rate, None)).into(),
+        "maml-noise" => vec![maml(0.03, Some(Jitter::Weights(0.02)))],
+        "platipus" => {
+            let settings =
+                PlatipusSettings { adaptation: descent(0.03), samples, ..Default::default() };
+            vec![adapting(Design::Platipus(settings), 10_000)]
         }
+        "amortised-vi" => vec![amortised(Objective::AgainstSupport, 1, 30_000)],
+        _ => vec![amortised(Objective::Predictive, 4, 12_000)],
     }
 }
 
@@ -103,7 +108,11 @@ fn measure(
     let tasks = Tasks::Drawn(&circles, test, keys.test);
     let mut measured = Measured::new(winner.chosen.clone());
     let scores = evaluation::classification(&winner.calibrated, tasks, keys.sampling)?;
-    measured.classification(DEFAULT, &scores);
+    let joint = evaluation::score(&winner.learner, tasks, keys.sampling, |prediction, labels| {
+        evaluation::joint_cross_entropy(&prediction.functions(), labels)
+    })?;
+    measured.classification(DEFAULT, &scores).score(DEFAULT, "joint_nll", joint.summary());
+    measured.against("maml", [DEFAULT, "nll"], scores.nll);
     let (shown, truths) = circles.draw(plotted, keys.test.child("plots"));
     for (task, circle) in truths.iter().enumerate() {
         measured.plot(boundaries(method, &winner, (&shown.support, task, circle), keys.sampling)?);
@@ -116,7 +125,7 @@ fn cells(&Setup { tier, seed, .. }: &Setup) -> anyhow::Result<Vec<Cell>> {
     let sizes = match tier {
         Tier::Smoke => [2, 2, 1],
         Tier::Quick => [500, 2_000, 4],
-        Tier::Full => [1_000, 10_000, 4],
+        Tier::Full => [1_000, 5_000, 4],
     };
     let keys = Keys::new(seed, "circles");
     let cell = |method| {
@@ -129,7 +138,13 @@ fn cells(&Setup { tier, seed, .. }: &Setup) -> anyhow::Result<Vec<Cell>> {
 }
 
 fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
-    let columns = [("NLL", "nll"), ("accuracy", "accuracy"), ("ECE", "ece"), ("MCE", "mce")];
+    let columns = [
+        ("NLL", "nll"),
+        ("below maml, paired", "nll_gain"),
+        ("joint NLL", "joint_nll"),
+        ("accuracy", "accuracy"),
+        ("ECE", "ece"),
+    ];
     let columns = columns.map(|(title, metric)| (title, DEFAULT, metric));
     let caption = "Queries of one-shot tasks. `maml` and `maml-noise` have a fitted temperature.";
     vec![(caption, few_shot::table(rows, &columns, &[]))]

@@ -50,27 +50,36 @@ const CLOSE: f64 = 0.25;
 /// What is tried for `method` at `full`. All was tuned under another seed.
 pub fn candidates(method: &str) -> Vec<Contender> {
     let (samples, descent) = (Samples { training: 1, test: 32 }, |rate| Adaptation::new(5, rate));
-    let adapting = |design| Contender::new(design, &[48; 3], (8_000, 16, 3e-3));
+    let adapting = |design, iterations| Contender::new(design, &[40; 2], (iterations, 16, 5e-3));
     let maml = |rate, jitter| {
-        let adaptation = descent(rate);
-        adapting(Design::Maml(MamlSettings { adaptation, jitter, samples, ..Default::default() }))
+        let settings =
+            MamlSettings { adaptation: descent(rate), jitter, samples, ..Default::default() };
+        adapting(Design::Maml(settings), 12_000)
     };
     match method {
-        "maml" => [0.003, 0.01].map(|rate| maml(rate, None)).into(),
-        "maml-noise" => [0.02, 0.05].map(|sd| maml(0.003, Some(Jitter::Weights(sd)))).into(),
-        "platipus" => vec![adapting(Design::Platipus(PlatipusSettings {
-            adaptation: descent(0.003),
-            samples,
-            ..Default::default()
-        }))],
-        "bmaml" => vec![adapting(Design::Bmaml(BmamlSettings {
-            loss: BmamlLoss::Marginal,
-            ..Default::default()
-        }))],
+        "maml" => [0.003, 0.001].map(|rate| maml(rate, None)).into(),
+        "maml-noise" => vec![maml(0.003, Some(Jitter::Weights(0.05)))],
+        "platipus" => {
+            let settings = PlatipusSettings {
+                adaptation: descent(0.003),
+                samples,
+                kl_weight: 0.5,
+                ..Default::default()
+            };
+            vec![adapting(Design::Platipus(settings), 8_000)]
+        }
+        "bmaml" => {
+            let settings = BmamlSettings {
+                adaptation: Adaptation::new(3, 0.01),
+                loss: BmamlLoss::Marginal,
+                ..Default::default()
+            };
+            vec![Contender::new(Design::Bmaml(settings), &[40; 2], (4_000, 8, 5e-3))]
+        }
         _ => {
             let architecture = Architecture { code: 8, ..Default::default() };
-            let settings = AmortisedSettings { architecture, ..Default::default() };
-            vec![Contender::new(Design::Amortised(settings), &[], (20_000, 16, 3e-3))]
+            let settings = AmortisedSettings { architecture, samples: 128, ..Default::default() };
+            vec![Contender::new(Design::Amortised(settings), &[], (25_000, 16, 3e-3))]
         }
     }
 }

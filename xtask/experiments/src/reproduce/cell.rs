@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use priorwise::Summary;
+use priorwise_fewshot::evaluation::PerTask;
 use priorwise_run::report::{Plot, Point};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -56,6 +57,15 @@ impl Cell {
     }
 }
 
+/// One metric on each test task, for pairing with the same tasks under a baseline.
+#[derive(Serialize, Deserialize)]
+pub struct Paired {
+    baseline: String,
+    setting: String,
+    metric: String,
+    values: Vec<f64>,
+}
+
 /// What a cell found.
 #[derive(Default)]
 pub struct Measured {
@@ -67,6 +77,7 @@ pub struct Measured {
     pub plots: Vec<Plot>,
     /// Named lines for the plots that the experiment makes from all its cells.
     pub curves: BTreeMap<String, Vec<Point>>,
+    pub paired: Vec<Paired>,
 }
 
 impl Measured {
@@ -77,6 +88,13 @@ impl Measured {
     pub fn score(&mut self, setting: &str, metric: &str, score: Summary) -> &mut Self {
         self.scores.push((setting.into(), metric.into(), score));
         self
+    }
+
+    /// Asks for the row `METRIC_gain`: the paired difference by which `values`, of a metric that
+    /// was scored, lie below those of the method `baseline`. Its cell must make the same call.
+    pub fn against(&mut self, baseline: &str, [setting, metric]: [&str; 2], values: PerTask) {
+        let [baseline, setting, metric] = [baseline, setting, metric].map(String::from);
+        self.paired.push(Paired { baseline, setting, metric, values: values.0 });
     }
 
     pub fn plot(&mut self, plot: impl Into<Plot>) -> &mut Self {
@@ -114,5 +132,25 @@ pub struct Finished {
     pub rows: Vec<Row>,
     pub plots: Vec<Plot>,
     pub curves: BTreeMap<String, Vec<Point>>,
+    #[serde(default)]
+    pub paired: Vec<Paired>,
     pub definition: Value,
+}
+
+impl Finished {
+    /// Its rows, and its gains over those of its baselines that are among `all`.
+    pub fn rows_among(&self, all: &[Self]) -> Vec<Row> {
+        let gain = |ours: &Paired| {
+            let same =
+                |setting: &str, metric: &str| setting == ours.setting && metric == ours.metric;
+            let baselines = all.iter().filter(|cell| cell.method == ours.baseline);
+            let theirs = (baselines.flat_map(|cell| &cell.paired))
+                .find(|theirs| same(&theirs.setting, &theirs.metric))?;
+            let gains = PerTask(theirs.values.clone()).minus(&PerTask(ours.values.clone())).ok()?;
+            let row = self.rows.iter().find(|row| same(&row.setting, &row.metric))?.clone();
+            Some(Row { metric: format!("{}_gain", row.metric), score: gains.summary(), ..row })
+        };
+        let others = self.paired.iter().filter(|paired| paired.baseline != self.method);
+        self.rows.iter().cloned().chain(others.filter_map(gain)).collect()
+    }
 }

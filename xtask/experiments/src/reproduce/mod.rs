@@ -207,7 +207,7 @@ fn plan(args: &Args, setup: &Setup) -> anyhow::Result<Vec<(&'static Experiment, 
 }
 
 fn rows_of(finished: &[Finished]) -> Vec<Row> {
-    finished.iter().flat_map(|cell| cell.rows.clone()).collect()
+    finished.iter().flat_map(|cell| cell.rows_among(finished)).collect()
 }
 
 fn write_results(folder: &Path, results: &[(&Experiment, Vec<Finished>)]) -> anyhow::Result<()> {

@@ -86,9 +86,8 @@ impl<'a> Workplace<'a> {
             cell,
             device: self.device.open()?,
             device_name: self.device,
-            data: self.setup.data.as_deref(),
         };
-        let Measured { chosen, scores, plots, curves } =
+        let Measured { chosen, scores, plots, curves, paired } =
             (cell.measure)(&bench).with_context(|| format!("{} {name}", self.experiment))?;
         let mut rows = Vec::new();
         for (setting, metric, score) in scores {
@@ -111,7 +110,7 @@ impl<'a> Workplace<'a> {
         let first = rows.iter().filter(|row| row.setting == cell.settings[0]);
         let headline: Vec<_> = first.map(|row| format!("{} {}", row.metric, row.score)).collect();
         let (method, definition) = (cell.method.into(), cell.definition.clone());
-        let finished = Finished { method, rows, plots, curves, definition };
+        let finished = Finished { method, rows, plots, curves, paired, definition };
         FORMAT.save(&folder.join(RESULT), &finished, &Arrays::new())?;
         say(format!("{name}: {} ({:.0} s)", headline.join(", "), start.elapsed().as_secs_f64()));
         Ok(finished)
@@ -124,8 +123,6 @@ pub struct Bench<'a> {
     cell: &'a Cell,
     pub device: Device,
     pub device_name: DeviceName,
-    /// The folder of data sets, if the user named one.
-    pub data: Option<&'a Path>,
 }
 
 impl Bench<'_> {
