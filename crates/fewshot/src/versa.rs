@@ -35,6 +35,9 @@ pub struct VersaSettings {
     /// Adds a prototypical network's classifier, times a learned factor, to the means, and starts
     /// from it. The paper does not; it suits features that were trained for prototypes.
     pub from_prototypes: bool,
+    /// Adds this multiple of KL(q ‖ N(0, I)) to each task's loss. The paper has no such term, and
+    /// without it the classifiers of one task may become all alike.
+    pub kl_weight: f64,
 }
 
 impl Default for VersaSettings {
@@ -45,6 +48,7 @@ impl Default for VersaSettings {
             samples: 32,
             initial_log_sd: -3.0,
             from_prototypes: false,
+            kl_weight: 0.0,
         }
     }
 }
@@ -109,6 +113,7 @@ impl Versa {
         };
         within("training_samples", settings.training_samples, 1..=10_000)?;
         within("samples", settings.samples, 1..=10_000)?;
+        within("kl_weight", settings.kl_weight, 0.0..=1e6)?;
         within("initial_log_sd", settings.initial_log_sd, -12.0..=5.0)?;
         let embedding = Embedding::new(shape.inputs, features, key.child("features"), device)?;
         let width = embedding.width();
@@ -154,14 +159,22 @@ impl Method for Versa {
         true
     }
 
-    /// Minus the log of each query's mean likelihood. There is no KL term.
+    /// Minus the log of each query's mean likelihood, and the KL term if there is one.
     fn loss(&self, support: &Points, query: &Points, key: Key) -> Tensor<1> {
         let (support, query) = self.embedding.of_both(support, query);
-        let logits = induced_logits(self.weights(&support), with_ones(query.inputs.clone()));
+        let weights = self.weights(&support);
+        let logits = induced_logits(weights.clone(), with_ones(query.inputs.clone()));
         let [tasks, _, rows, classes] = logits.mean.dims();
         let shape = [tasks, self.settings.training_samples, rows, classes];
         let logits = logits.sample(host::standard_normal(shape, key, &query.inputs));
-        -query.mean(log_mean_exp(Outputs::Logits(logits).log_prob(&query)).transpose()).mean()
+        let fits = log_mean_exp(Outputs::Logits(logits).log_prob(&query));
+        let nll = -query.mean(fits.transpose()).mean();
+        if self.settings.kl_weight == 0.0 {
+            return nll;
+        }
+        let zero = host::tensor(vec![0.0], [1; 3], &query.inputs);
+        let divergence = weights.kl(&DiagonalGaussian { mean: zero.clone(), log_sd: zero }).sum();
+        nll + divergence * (self.settings.kl_weight / tasks as f64)
     }
 
     fn condition(&self, support: &Points, key: Key) -> Classifiers {

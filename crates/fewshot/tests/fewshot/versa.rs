@@ -58,6 +58,21 @@ fn from_prototypes_it_starts_as_a_prototypical_network() {
 }
 
 #[test]
+fn the_kl_term_is_that_of_each_tasks_weights() {
+    let loss = |kl_weight| {
+        let settings = VersaSettings { from_prototypes: true, initial_log_sd: 0.0, ..small() };
+        let shape = TaskShape { inputs: 1, target: Target::Class(2) };
+        let learner = Learner::new(versa(shape, VersaSettings { kl_weight, ..settings }));
+        let rows = Labelled::new(column(&[0.0, 1.0]), column(&[0.0, 1.0])).unwrap();
+        let twice = Episodes { support: rows.clone(), query: rows }.select(&[0, 0]);
+        let (support, query) = learner.points(&twice).unwrap();
+        host::values(learner.method().loss(&support, &query, Key::new(0)))[0]
+    };
+    // The deviations are 1, and the means (0, 0) and (2, −1).
+    assert_close(&[loss(0.1) - loss(0.0)], &[0.1 * 2.5], 1e-5, "the KL term");
+}
+
+#[test]
 fn the_prior_is_uniform() {
     let toy = clusters::<4>();
     let Episodes { support, query } = toy.episodes(1, Key::new(0));
