@@ -149,7 +149,7 @@ pub fn predict_one<L: FewShot>(
     inputs: Vec<f64>,
     key: Key,
 ) -> anyhow::Result<L::Prediction> {
-    let width = support.inputs().width();
+    let (width, key) = (support.inputs().width(), key.index(task as u64));
     let adapted = learner.adapt(&support.gather([support.inputs().rows_of(task)]), key)?;
     let queries = Ragged::new(width, [inputs.len() / width], inputs)?;
     Ok(learner.predict(&adapted, &queries, key.child("predict"))?)
