@@ -31,6 +31,10 @@ pub struct Architecture {
     pub code: usize,
     /// The hidden layers from the code and a query to the head.
     pub decoder: Vec<usize>,
+    /// Scales the first weights of the hidden layers. √2 keeps a signal's size (He et al. 2015).
+    pub hidden_gain: f32,
+    /// Scales the first weights of the decoder's last layer.
+    pub output_gain: f32,
     /// By default, [`HeadSettings::for_target`].
     pub head: Option<HeadSettings>,
 }
@@ -43,6 +47,8 @@ impl Default for Architecture {
             pooled: vec![64],
             code: 32,
             decoder: vec![64; 3],
+            hidden_gain: 1.0,
+            output_gain: 1.0,
             head: None,
         }
     }
@@ -85,7 +91,7 @@ impl Model {
         key: Key,
         device: &Device,
     ) -> Result<Self, Error> {
-        let Architecture { code, decoder, head, .. } = architecture;
+        let Architecture { code, head, .. } = architecture;
         within("code", *code, 1..=1 << 16)?;
         let head = head.clone().unwrap_or_else(|| HeadSettings::for_target(shape.target));
         let head = Head::new(shape.target, &head, key.child("head"), device)?;
@@ -96,7 +102,7 @@ impl Model {
             (embedding.width(), statistics * code, head.density().width());
         let encoder =
             SetEncoder::new(inputs, labels, architecture, summary, key.child("encoder"), device)?;
-        let decoder = Decoder::new(*code, inputs, decoder, outputs, key.child("decoder"), device)?;
+        let decoder = Decoder::new(inputs, architecture, outputs, key.child("decoder"), device)?;
         Ok(Self { embedding, encoder, decoder, head, shape })
     }
 

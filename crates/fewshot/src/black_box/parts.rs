@@ -5,7 +5,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, SettingError, settings::within};
-use priorwise_models::{Net, host};
+use priorwise_models::{Net, host, parameters};
 use priorwise_ops::{Activation, Network};
 
 use super::Architecture;
@@ -29,6 +29,24 @@ pub(crate) fn perceptron(
     let weights: u64 = widths.windows(2).map(|pair| pair[0] as u64 * pair[1] as u64).sum();
     within("weights of a network", weights, 1..=1 << 28)?;
     Ok(Net::dense(&widths, Activation::Relu, output_gain, key, device))
+}
+
+impl Architecture {
+    /// A [`perceptron`] whose hidden layers start at this architecture's gain.
+    fn net(
+        &self,
+        inputs: usize,
+        hidden: &[usize],
+        outputs: usize,
+        output_gain: f32,
+        key: Key,
+        device: &Device,
+    ) -> Result<Net, SettingError> {
+        within("hidden_gain", self.hidden_gain, 1e-3..=1e3)?;
+        within("output_gain", output_gain, 0.0..=1e3)?;
+        let net = perceptron(inputs, hidden, outputs, output_gain / self.hidden_gain, key, device)?;
+        Ok(parameters::map(&net, |weights| Some(weights.values * self.hidden_gain)))
+    }
 }
 
 /// An optional feature network that normalises by the support set alone. Without one, rows pass
@@ -125,7 +143,7 @@ impl SetEncoder {
         let summary = width.saturating_add(sees_size.into());
         Ok(Self {
             sees_size,
-            rows: perceptron(
+            rows: architecture.net(
                 inputs + labels.width(),
                 hidden,
                 width,
@@ -133,7 +151,7 @@ impl SetEncoder {
                 key.child("rows"),
                 device,
             )?,
-            pooled: perceptron(summary, pooled, outputs, 1.0, key.child("pooled"), device)?,
+            pooled: architecture.net(summary, pooled, outputs, 1.0, key.child("pooled"), device)?,
             labels,
         })
     }
@@ -180,18 +198,17 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// For codes of width `code` and queries of width `inputs`.
+    /// For queries of width `inputs`. `architecture` gives the width of a code, and the layers.
     pub fn new(
-        code: usize,
         inputs: usize,
-        hidden: &[usize],
+        architecture: &Architecture,
         outputs: usize,
         key: Key,
         device: &Device,
     ) -> Result<Self, Error> {
-        Ok(Self {
-            net: perceptron(code.saturating_add(inputs), hidden, outputs, 1.0, key, device)?,
-        })
+        let Architecture { code, decoder, output_gain, .. } = architecture;
+        let inputs = code.saturating_add(inputs);
+        Ok(Self { net: architecture.net(inputs, decoder, outputs, *output_gain, key, device)? })
     }
 
     /// `codes`, `[tasks, functions, 1 or rows, code]`, and `queries`, `[tasks, rows, inputs]`, to

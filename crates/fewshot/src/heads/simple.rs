@@ -57,8 +57,13 @@ pub enum Noise {
     AtLeast(f64),
     /// It is always this one.
     Fixed(f64),
-    /// The same, around means that a sigmoid keeps between 0 and 1.
-    Pixels(f64),
+    /// It is fixed, and a sigmoid keeps the means between 0 and 1.
+    Pixels {
+        /// The deviation.
+        sd: f64,
+        /// The mean at a code of zero, where training starts: best near the usual brightness.
+        start: f64,
+    },
 }
 
 impl Default for Noise {
@@ -78,7 +83,10 @@ pub struct GaussianHead {
 impl GaussianHead {
     /// Refuses a deviation that is not positive.
     pub fn new(columns: usize, noise: Noise) -> Result<Self, SettingError> {
-        let (Noise::AtLeast(sd) | Noise::Fixed(sd) | Noise::Pixels(sd)) = noise;
+        let (Noise::AtLeast(sd) | Noise::Fixed(sd) | Noise::Pixels { sd, .. }) = noise;
+        if let Noise::Pixels { start, .. } = noise {
+            within("start", start, 1e-6..=0.999_999)?;
+        }
         within("label columns", columns, 1..=1 << 20)?;
         within("noise", sd, 1e-6..=1e6)?;
         Ok(Self { columns, noise })
@@ -88,7 +96,7 @@ impl GaussianHead {
         let (mean, sd) = match self.noise {
             Noise::AtLeast(least_sd) => return DiagonalGaussian::from_outputs(codes, least_sd),
             Noise::Fixed(sd) => (codes, sd),
-            Noise::Pixels(sd) => (sigmoid(codes), sd),
+            Noise::Pixels { sd, start } => (sigmoid(codes + (start / (1.0 - start)).ln()), sd),
         };
         DiagonalGaussian { log_sd: host::tensor(vec![sd.ln()], [1; D], &mean), mean }
     }
@@ -98,7 +106,7 @@ impl Density for GaussianHead {
     fn width(&self) -> usize {
         match self.noise {
             Noise::AtLeast(_) => 2 * self.columns,
-            Noise::Fixed(_) | Noise::Pixels(_) => self.columns,
+            Noise::Fixed(_) | Noise::Pixels { .. } => self.columns,
         }
     }
 

@@ -28,7 +28,7 @@ pub fn small(head: Option<HeadSettings>) -> Architecture {
         code: 4,
         decoder: vec![16],
         head,
-        sees_size: true,
+        ..Default::default()
     }
 }
 
@@ -51,7 +51,14 @@ pub fn black_box(shape: TaskShape, key: Key, device: &Device) -> Result<BlackBox
 /// Linear layers suffice for [`OFFSETS`], and the head knows its noise.
 fn for_offsets() -> Architecture {
     let head = Some(HeadSettings::Gaussian(Noise::Fixed(0.5)));
-    Architecture { rows: vec![4], pooled: vec![], code: 1, decoder: vec![], head, sees_size: true }
+    Architecture {
+        rows: vec![4],
+        pooled: vec![],
+        code: 1,
+        decoder: vec![],
+        head,
+        ..Default::default()
+    }
 }
 
 fn amortised(
@@ -191,6 +198,7 @@ fn bad_settings_are_refused_by_name() {
     refused(|settings| settings.kl_weight = f64::NAN, "`kl_weight` is NaN");
     refused(|settings| settings.prior_share = 1.5, "`prior_share` is 1.5");
     refused(|settings| settings.architecture.code = 0, "`code` is 0");
+    refused(|settings| settings.architecture.hidden_gain = 0.0, "`hidden_gain` is 0");
     refused(|settings| settings.architecture.rows.clear(), "`rows` is empty");
     refused(|settings| settings.architecture.decoder = vec![0], "`layer width` is 0");
     refused(|settings| settings.architecture.decoder = vec![1 << 20; 2], "`weights of a network`");

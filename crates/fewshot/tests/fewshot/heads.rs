@@ -84,7 +84,7 @@ fn densities_integrate_to_one_and_agree_with_their_moments_cdf_and_samples() {
     let heads = [
         Gaussian(Noise::AtLeast(0.2)),
         Gaussian(Noise::Fixed(0.7)),
-        Gaussian(Noise::Pixels(0.7)),
+        Gaussian(Noise::Pixels { sd: 0.7, start: 0.2 }),
         Mixture(mixture(0.2)),
         autoregressive(0.2, 128),
         energy(4),
