@@ -155,3 +155,11 @@ fn a_head_refuses_what_it_cannot_model() {
     let none = MixtureSettings { components: 0, ..Default::default() };
     assert_refused(head(Target::Real(1), Mixture(none)), "`components` is 0");
 }
+
+#[test]
+fn pixels_start_at_the_given_brightness_and_stay_between_black_and_white() {
+    let pixels = Gaussian(Noise::Pixels { sd: 1.0, start: 0.2 });
+    let head = Head::new(Target::Real(3), &pixels, Key::new(0), &cpu()).unwrap();
+    let means = head.density().hypothesis(Tensor::from_floats([[-50.0, 0.0, 50.0]], &cpu())).mean();
+    assert_close(&means, &[0.0, 0.2, 1.0], 1e-6, "the means");
+}
