@@ -88,18 +88,18 @@ impl Plan {
         let full = Self {
             seed: setup.seed,
             architecture,
-            training: training(18_000, 16),
+            training: training(10_000, 16),
             samples: 32,
             kl_weights: vec![0.025, 0.05, 0.1],
-            trial: training(2000, 16),
+            trial: training(1200, 16),
             validation_tasks: 100,
-            test_tasks: 500,
+            test_tasks: 400,
             test_queries: 8,
         };
         match setup.tier {
             Tier::Full => full,
             Tier::Quick => Self {
-                training: training(1800, 16),
+                training: training(1500, 16),
                 kl_weights: vec![0.05],
                 validation_tasks: 30,
                 test_tasks: 100,
