@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 pub mod active;
+mod bayesian_lda;
 pub mod black_box;
 mod ensemble;
 mod error;
@@ -16,6 +17,7 @@ pub mod protonet;
 mod training;
 mod versa;
 
+pub use bayesian_lda::{BayesianLda, Discriminants};
 pub use ensemble::{Ensemble, EnsembleSettings};
 pub use error::Error;
 pub use learner::{Adapted, Learner, Method};

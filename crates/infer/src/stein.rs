@@ -50,8 +50,7 @@ impl SteinKernel {
         convention: Convention,
     ) -> Self {
         let count = squared_distances.dims()[1];
-        let diagonal = (0..count * count).map(|at| f64::from(at % (count + 1) == 0)).collect();
-        let identity = host::tensor(diagonal, [1, count, count], &squared_distances);
+        let identity = host::identity(count, &squared_distances);
         let attraction = (squared_distances / bandwidth.clone().neg()).exp() / count as f64;
         let strength = if convention == Convention::Textbook { 2.0 } else { 1.0 };
         let spread = identity * attraction.clone().sum_dim(2) - attraction.clone();

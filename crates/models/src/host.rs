@@ -19,6 +19,12 @@ pub fn tensor<const D: usize, const L: usize>(
     Tensor::from_data(data, (&like.device().without_autodiff(), like.dtype()))
 }
 
+/// The identity matrix, `[1, side, side]`, as a constant that can meet `like`.
+pub fn identity<const L: usize>(side: usize, like: &Tensor<L>) -> Tensor<3> {
+    let entries = (0..side * side).map(|at| f64::from(at % (side + 1) == 0));
+    tensor(entries.collect(), [1, side, side], like)
+}
+
 /// A tensor's values, row-major. On a GPU this waits for the device.
 pub fn values<const D: usize>(tensor: Tensor<D>) -> Vec<f64> {
     tensor.try_into_vec_as().expect("the device still answers")

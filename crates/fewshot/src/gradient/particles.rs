@@ -125,8 +125,7 @@ impl Particles {
         let tasks = gradient.dims()[0] / count;
         let gradient = gradient.reshape([tasks, count, size]);
 
-        let diagonal = (0..count * count).map(|at| f64::from(at % (count + 1) == 0)).collect();
-        let identity = host::tensor(diagonal, [1, count, count], &self.weights);
+        let identity = host::identity(count, &self.weights);
         let shrinkage = step.attraction.clone() * self.decay.values.clone().exp();
         let of_weights = identity + step.repulsion.clone() - shrinkage;
         let of_gradient = match data.loss {

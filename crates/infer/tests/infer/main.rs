@@ -4,6 +4,7 @@ mod calibration;
 mod chains;
 mod conjugate;
 mod ensemble;
+mod inverse;
 mod kfac;
 mod laplace;
 mod particles;

@@ -8,10 +8,14 @@ use priorwise_core::{
     fewshot::{FewShot, Labelled, Ragged},
 };
 use priorwise_fewshot::{
-    Error, MetaTrainer, Method, Prediction, Training, Versa, VersaSettings,
-    black_box::{AmortisedSettings, AmortisedVi, FeatureNetworks},
+    BayesianLda, Ensemble, EnsembleSettings, Error, MetaTrainer, Method, Prediction, Training,
+    Versa, VersaSettings,
+    black_box::{AmortisedSettings, AmortisedVi, BlackBox, BlackBoxSettings, FeatureNetworks},
     evaluation::{self, Tempered},
-    gradient::{Bmaml, BmamlSettings, Maml, MamlSettings, Platipus, PlatipusSettings},
+    gradient::{
+        Abml, AbmlSettings, Bmaml, BmamlSettings, Llama, LlamaSettings, Maml, MamlSettings,
+        Platipus, PlatipusSettings,
+    },
     protonet::ProtoNet,
 };
 use priorwise_ops::Layers;
@@ -28,11 +32,15 @@ use super::{
 #[serde(rename_all = "lowercase")]
 pub enum Design {
     Maml(MamlSettings),
+    Llama(LlamaSettings),
+    Abml(AbmlSettings),
     Platipus(PlatipusSettings),
     Bmaml(BmamlSettings),
+    BlackBoxes(BlackBoxSettings, EnsembleSettings),
     Amortised(AmortisedSettings),
     Versa(VersaSettings),
     Protonet { sharpness: f32 },
+    Lda {},
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,8 +90,10 @@ impl Contender {
                 Tier::Smoke => {
                     (training.iterations, training.tasks) = (2, 2);
                     widths.fill(4);
-                    if let Design::Amortised(settings) = design {
-                        let layers = &mut settings.architecture;
+                    if let Design::Amortised(AmortisedSettings { architecture: layers, .. })
+                    | Design::BlackBoxes(BlackBoxSettings { architecture: layers, .. }, _) =
+                        design
+                    {
                         (layers.rows, layers.pooled, layers.decoder) = (vec![4], vec![], vec![4]);
                     }
                 }
@@ -142,13 +152,22 @@ impl Course {
         let run = (bench, name, one.training);
         match one.design.clone() {
             Design::Maml(with) => self.run(run, Maml::new(shape, network, with, key, device)?),
+            Design::Llama(with) => self.run(run, Llama::new(shape, network, with, key, device)?),
+            Design::Abml(with) => self.run(run, Abml::new(shape, network, with, key, device)?),
             Design::Bmaml(with) => self.run(run, Bmaml::new(shape, network, with, key, device)?),
             Design::Versa(with) => self.run(run, Versa::new(shape, inputs, with, key, device)?),
+            Design::Lda {} => self.run(run, BayesianLda::new(shape, inputs, key, device)?),
             Design::Protonet { sharpness } => {
                 self.run(run, ProtoNet::new(shape, inputs, sharpness, key, device)?)
             }
             Design::Platipus(with) => {
                 self.run(run, Platipus::new(shape, network, with, key, device)?)
+            }
+            Design::BlackBoxes(with, ensemble) => {
+                let networks = FeatureNetworks { inputs, labels: None };
+                let member =
+                    |key| BlackBox::new(shape, networks.clone(), with.clone(), key, device);
+                self.run(run, Ensemble::new(ensemble, key, member)?)
             }
             Design::Amortised(with) => {
                 let networks = FeatureNetworks { inputs, labels: None };

@@ -45,7 +45,7 @@ pub const EXPERIMENT: Experiment = Experiment {
 
 /// Ways and shots.
 const SIZES: [[usize; 2]; 4] = [[5, 1], [5, 5], [20, 1], [20, 5]];
-const ON_FEATURES: [&str; 4] = ["protonet", "maml-last-layer", "bmaml", "versa"];
+const ON_FEATURES: [&str; 5] = ["protonet", "maml-last-layer", "bmaml", "versa", "bayes-lda"];
 const BACKBONE: &str = "backbone";
 
 fn setting([ways, shots]: [usize; 2], shifted: bool) -> String {
@@ -107,9 +107,10 @@ fn candidates(method: &str, [ways, _]: [usize; 2]) -> Vec<Contender> {
             vec![Contender::new(maml(adaptation), &[64; 4], (6_000, 8, 3e-3))]
         }
         "maml-last-layer" => {
-            [0.1, 0.3, 1.0].map(|rate| head(maml(last(10, rate * ways as f64)), &[], 1e-3)).into()
+            [0.15, 0.05, 0.4].map(|rate| head(maml(last(10, rate * ways as f64)), &[], 1e-3)).into()
         }
         "protonet" => vec![head(Design::Protonet { sharpness: 1.0 }, &[], 1e-2)],
+        "bayes-lda" => vec![head(Design::Lda {}, &[], 2e-2)],
         "bmaml" => {
             let settings = BmamlSettings {
                 adaptation: Adaptation { initial_gain: 0.5, ..last(5, 0.3) },
