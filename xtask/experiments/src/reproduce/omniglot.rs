@@ -104,7 +104,7 @@ fn candidates(method: &str, [ways, _]: [usize; 2]) -> Vec<Contender> {
         "maml" => {
             let adaptation =
                 Adaptation { test_steps: 3, initial_gain: 1.0, ..Adaptation::new(1, 0.4) };
-            vec![Contender::new(maml(adaptation), &[64; 4], (6_000, 8, 3e-3))]
+            vec![Contender::new(maml(adaptation), &[64; 4], (12_000, 4, 3e-3))]
         }
         "maml-last-layer" => {
             [0.15, 0.05, 0.4].map(|rate| head(maml(last(10, rate * ways as f64)), &[], 1e-3)).into()
@@ -253,7 +253,8 @@ impl Shared {
         let Budget { backbone, queries, .. } = budget(self.tier);
         let data = once(&self.data, || Characters::read(self.tier, &self.folder))?;
         if whole {
-            let training = ClassSettings { ways, shots, ..backbone.episode };
+            // It sees each image only a few times, so distortion would just slow it down.
+            let training = ClassSettings { mirrors: true, ..plain(size, queries.min(3)) };
             let all =
                 data.tasks(ClassTasks::new(&data.training, training)?, plain(size, queries))?;
             return Ok((strided(data.image()), all.map(|tasks| Arc::new(tasks) as _).into()));
