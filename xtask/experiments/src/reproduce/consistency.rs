@@ -183,19 +183,29 @@ impl Plan {
         Ok(evaluation::score(learner, tasks, self.keys().sampling, evaluation::mse)?)
     }
 
-    /// Scores `learners`, one for each size of context, on every family.
+    /// Scores `learners`, a list for each size of context, on every family. A list's later entries
+    /// stand in where the earlier ones give predictions that are not finite.
     fn measure<M: Method>(
         &self,
         method: &str,
-        learners: &[Learner<M>],
+        learners: &[Vec<Learner<M>>],
         mut measured: Measured,
     ) -> anyhow::Result<Measured> {
         let keys = self.keys();
         for family in self.families() {
             let mut curve = Vec::new();
-            for (&shots, learner) in self.shots.iter().zip(learners) {
+            for (&shots, reserves) in self.shots.iter().zip(learners) {
                 let source = family.source(shots..=shots);
-                let mse = self.errors(learner, &source, (self.test_tasks, keys.test))?.summary();
+                let attempt = |learner| {
+                    Ok((
+                        learner,
+                        self.errors(learner, &source, (self.test_tasks, keys.test))?.summary(),
+                    ))
+                };
+                let first: anyhow::Result<_> = attempt(&reserves[0]);
+                let (learner, mse) = reserves[1..]
+                    .iter()
+                    .fold(first, |outcome, next| outcome.or_else(|_| attempt(next)))?;
                 measured.score(&family.setting(shots), "mse", mse);
                 curve.push((shots as f64, mse.mean));
                 if DRAWN.contains(&family.name) && shots == SHOTS[4] {
@@ -230,7 +240,7 @@ fn black_box(
     let untrained = BlackBox::new(shape, networks, settings, key, &bench.device)?;
     let learner =
         plan.train(bench, "training", untrained, SHOTS[0]..=most_shots, plan.black_box)?;
-    plan.measure(method, &vec![learner; plan.shots.len()], measured)
+    plan.measure(method, &vec![vec![learner]; plan.shots.len()], measured)
 }
 
 fn amortised(plan: &Plan, bench: &Bench, method: &str) -> anyhow::Result<Measured> {
@@ -243,7 +253,7 @@ fn amortised(plan: &Plan, bench: &Bench, method: &str) -> anyhow::Result<Measure
     let (networks, key) = (FeatureNetworks::default(), plan.keys().weights);
     let untrained = AmortisedVi::new(shape, networks, settings, key, &bench.device)?;
     let learner = plan.train(bench, "training", untrained, SHOTS[0]..=SHOTS[0], plan.black_box)?;
-    plan.measure(method, &vec![learner; plan.shots.len()], measured)
+    plan.measure(method, &vec![vec![learner]; plan.shots.len()], measured)
 }
 
 /// With `more_steps`, validation tasks of the prior choose the steps for each size of context.
@@ -255,23 +265,25 @@ fn maml(plan: &Plan, bench: &Bench, method: &str, more_steps: bool) -> anyhow::R
     let untrained = Maml::new(shape, network, settings, keys.weights, &bench.device)?;
     let trained = plan.train(bench, "maml", untrained, SHOTS[0]..=SHOTS[0], plan.maml)?;
 
-    let (counts, rates) = match more_steps {
-        true => (plan.test_steps.clone(), vec![adaptation.rate, adaptation.rate / 2.0]),
-        false => (vec![adaptation.steps], vec![adaptation.rate]),
+    // The rate of training is at the edge of stability, which a long descent would cross.
+    let (counts, rate) = match more_steps {
+        true => (plan.test_steps.clone(), adaptation.rate / 2.0),
+        false => (vec![adaptation.steps], adaptation.rate),
     };
-    let tuned = |&shots: &usize| {
-        let source = FAMILIES[0].source(shots..=shots);
-        let candidates =
-            counts.iter().flat_map(|&steps| rates.iter().map(move |&rate| (steps, rate)));
-        few_shot::tune(candidates, |&(steps, rate), _| {
-            let learner = Learner::new(trained.method().clone().with_descent(steps, rate)?);
-            let error = plan.errors(&learner, &source, (plan.validation_tasks, keys.validation))?;
-            Ok((learner, error.mean()))
-        })
+    let descending =
+        |steps, rate| trained.method().clone().with_descent(steps, rate).map(Learner::new);
+    let tuned = |&shots: &usize| -> anyhow::Result<_> {
+        let (source, tasks) =
+            (FAMILIES[0].source(shots..=shots), (plan.validation_tasks, keys.validation));
+        let (&steps, ()) = few_shot::tune(&counts, |&&steps, _| {
+            Ok(((), plan.errors(&descending(steps, rate)?, &source, tasks)?.mean()))
+        })?;
+        let reserves = [1.0, 0.5, 0.25].into_iter().map(|share| descending(steps, share * rate));
+        Ok((steps, reserves.collect::<Result<Vec<_>, _>>()?))
     };
-    let (descents, learners): (Vec<_>, Vec<_>) =
+    let (steps, learners): (Vec<_>, Vec<_>) =
         plan.shots.iter().map(tuned).collect::<Result<_, _>>()?;
-    let chosen = json!({ "settings": settings, "shots": plan.shots, "steps_and_rates": descents });
+    let chosen = json!({ "settings": settings, "shots": plan.shots, "steps": steps, "rate": rate });
     plan.measure(method, &learners, Measured::new(chosen))
 }
 
