@@ -18,7 +18,8 @@ use priorwise_ops::Network;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Adaptation, Functions, Gamma, Samples, adaptable::Adaptable, functions::draw, objective::joined,
+    Adaptation, Functions, Gamma, Samples, adaptable::Adaptable, functions::draw,
+    objective::joined, settings::Steps,
 };
 use crate::{Error, Method, Points, Prediction, Queries};
 
@@ -95,19 +96,22 @@ impl Abml {
     }
 
     /// Each task's q, `[tasks, parameters]`.
-    fn infer(&self, support: &Points, steps: usize, key: Key) -> DiagonalGaussian<2> {
+    fn infer(&self, support: &Points, steps: Steps, key: Key) -> DiagonalGaussian<2> {
         let (prior, count) = (self.prior(), self.settings.samples.training);
         let (tasks, size) = (support.tasks(), prior.mean.dims()[1]);
-        let repeated = support.repeated(count);
+        let (repeated, rate) = (support.repeated(count), self.settings.adaptation.rate);
         let objective = self.network.objective(&repeated, repeated.averaged());
         let kl_weight = reciprocals(&support.counts, &support.inputs) * self.settings.kl_weight;
         let average = |of: Tensor<2>| of.reshape([tasks, count, size]).mean_dim(1).squeeze_dim(1);
 
         let mut q =
             DiagonalGaussian { mean: prior.mean.clone().repeat_dim(0, tasks), ..self.prior() };
-        for (step, key) in key.indices(0..steps).into_iter().enumerate() {
+        for (step, key) in key.indices(0..steps.count).into_iter().enumerate() {
             let weights = draw(&q, count, key);
-            let gradient = objective.gradient(weights.clone());
+            let gradient = match steps.guarded {
+                true => objective.guarded_gradient(weights.clone(), &[rate]),
+                false => objective.gradient(weights.clone()),
+            };
             // A draw is μ + σ·ε, so its derivative by ln σ is its distance from μ.
             let distances = weights - host::repeat_each(q.mean.clone(), count);
             let mut by_log_sd = average(gradient.clone() * distances);
@@ -118,7 +122,6 @@ impl Abml {
                 by_mean = by_mean + of_mean * kl_weight.clone();
                 by_log_sd = by_log_sd + of_log_sd * kl_weight.clone();
             }
-            let rate = self.settings.adaptation.rate;
             q = DiagonalGaussian {
                 mean: q.mean - by_mean * rate,
                 log_sd: q.log_sd - by_log_sd * rate,
@@ -159,7 +162,7 @@ impl Method for Abml {
         let (network, settings) = (&self.network, &self.settings);
         let count = settings.samples.training;
         let (support, query) = network.embed(support, query);
-        let q = self.infer(&support, settings.adaptation.steps, key.child("steps"));
+        let q = self.infer(&support, settings.adaptation.in_training(), key.child("steps"));
         let weights = draw(&q, count, key.child("draws"));
 
         let repeated = support.repeated(count);
@@ -176,7 +179,7 @@ impl Method for Abml {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.test_steps);
+        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.at_test());
         self.network.functions(support, count, |support| {
             draw(&self.infer(support, steps, key.child("steps")), count, key.child("draws"))
         })

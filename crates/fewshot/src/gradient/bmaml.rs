@@ -17,7 +17,7 @@ use super::{
     functions::{marginal_nll, outputs},
     objective::joined,
     particles::{LogPrecision, Particles, Stein},
-    settings::{MOST_FUNCTIONS, MOST_STEPS},
+    settings::{MOST_FUNCTIONS, MOST_STEPS, Steps},
 };
 use crate::{Error, Method, Points, Prediction, Queries, features};
 
@@ -143,18 +143,22 @@ impl Bmaml {
         particles: Particles,
         (repeated, examples): (&Points, Examples),
         rates: Vec<f64>,
-        steps: usize,
+        steps: Steps,
     ) -> Particles {
         let BmamlSettings { convention, bandwidth, .. } = self.settings;
         let shape = [rates.len(), 1, 1];
-        let stein =
-            Stein { convention, bandwidth, rate: host::tensor(rates, shape, &repeated.inputs) };
+        let stein = Stein {
+            convention,
+            bandwidth,
+            guarded: steps.guarded,
+            rate: host::tensor(rates, shape, &repeated.inputs),
+        };
         let data = self.network.objective(repeated, examples);
-        (0..steps).fold(particles, |particles, _| particles.step(&data, &stein))
+        (0..steps.count).fold(particles, |particles, _| particles.step(&data, &stein))
     }
 
     /// The particles of each task, whose support set is `repeated` for each.
-    fn adapt(&self, repeated: &Points, steps: usize) -> Particles {
+    fn adapt(&self, repeated: &Points, steps: Steps) -> Particles {
         let rate = self.settings.adaptation.rate;
         // The learned particles are the prior, so a task without rows keeps them.
         let rates = match repeated.counts.contains(&0) {
@@ -178,7 +182,7 @@ impl Method for Bmaml {
         let (network, count) = (&self.network, self.settings.particles);
         let (support, query) = network.embed(support, query);
         let (support, queries) = (support.repeated(count), query.repeated(count));
-        let adapted = self.adapt(&support, self.settings.adaptation.steps);
+        let adapted = self.adapt(&support, self.settings.adaptation.in_training());
         match self.settings.loss {
             BmamlLoss::Mixture => {
                 let fits =
@@ -193,6 +197,7 @@ impl Method for Bmaml {
             }
             BmamlLoss::Chaser { steps, rate } => {
                 let all = (&support, joined(support.summed(), queries.summed()));
+                let steps = Steps { count: steps, guarded: false };
                 let leaders = self.advance(adapted.clone().detach(), all, vec![rate], steps);
                 (adapted.weights - leaders.weights.detach()).square().sum() / query.tasks() as f64
             }
@@ -202,7 +207,7 @@ impl Method for Bmaml {
     fn condition(&self, support: &Points, _: Key) -> Functions {
         let (count, mut log_noise) = (self.settings.particles, None);
         let functions = self.network.functions(support, count, |support| {
-            let adapted = self.adapt(&support.repeated(count), self.settings.adaptation.test_steps);
+            let adapted = self.adapt(&support.repeated(count), self.settings.adaptation.at_test());
             log_noise = self.network.regresses().then(|| adapted.log_noise());
             adapted.sets()
         });

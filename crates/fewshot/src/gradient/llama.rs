@@ -18,7 +18,9 @@ use priorwise_models::host;
 use priorwise_ops::Network;
 use serde::{Deserialize, Serialize};
 
-use super::{Adaptation, Functions, Samples, adaptable::Adaptable, objective::Objective};
+use super::{
+    Adaptation, Functions, Samples, adaptable::Adaptable, objective::Objective, settings::Steps,
+};
 use crate::{Error, Method, Points, Prediction, Queries};
 
 /// The settings of [`Llama`].
@@ -82,7 +84,7 @@ impl Llama {
     }
 
     /// φ, and H there.
-    fn laplace(&self, support: &Points, steps: usize) -> Laplace {
+    fn laplace(&self, support: &Points, steps: Steps) -> Laplace {
         let LlamaSettings { adaptation, noise_precision, prior_precision, .. } = self.settings;
         let descent = self.network.objective(support, support.averaged());
         let mode = descent.descend(self.start.val(), adaptation.rate, steps);
@@ -139,14 +141,14 @@ impl Method for Llama {
     fn loss(&self, support: &Points, query: &Points, key: Key) -> Tensor<1> {
         let (network, count) = (&self.network, self.settings.samples.training);
         let (support, query) = network.embed(support, query);
-        let laplace = self.laplace(&support, self.settings.adaptation.steps);
+        let laplace = self.laplace(&support, self.settings.adaptation.in_training());
         let error = network.query_objective(&support, query.averaged()).value(laplace.mode.clone());
         let loss = error.mean() + laplace.log_det() * self.settings.log_det_weight;
         network.fitting_noise(loss, || laplace.draw(count, key), (&support, &query), count)
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.test_steps);
+        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.at_test());
         self.network
             .functions(support, count, |support| self.laplace(support, steps).draw(count, key))
     }

@@ -17,7 +17,11 @@ use priorwise_models::host;
 use priorwise_ops::Network;
 use serde::{Deserialize, Serialize};
 
-use super::{Adaptation, Functions, Samples, adaptable::Adaptable, settings::MOST_FUNCTIONS};
+use super::{
+    Adaptation, Functions, Samples,
+    adaptable::Adaptable,
+    settings::{MOST_FUNCTIONS, Steps},
+};
 use crate::{Error, Method, Points, Prediction, Queries};
 
 /// Where Gaussian noise of a given deviation enters adaptation.
@@ -113,7 +117,7 @@ impl Maml {
     }
 
     /// φ for each task of `support`, which is repeated for each function.
-    fn adapt(&self, support: &Points, steps: usize, key: Key) -> Tensor<2> {
+    fn adapt(&self, support: &Points, steps: Steps, key: Key) -> Tensor<2> {
         let objective = self.network.objective(support, support.averaged());
         let (start, rate) = (self.start.val(), self.network.adaptation.rate);
         let [members, size] = start.dims();
@@ -124,10 +128,12 @@ impl Maml {
                 let starts = start.repeat_dim(0, support.tasks() / members);
                 objective.descend(starts + noise(key) * sd, rate, steps)
             }
-            Some(Jitter::Gradients(sd)) => key
-                .indices(0..steps)
-                .into_iter()
-                .fold(start, |at, key| objective.descend(at, rate, 1) - noise(key) * (rate * sd)),
+            Some(Jitter::Gradients(sd)) => {
+                key.indices(0..steps.count).into_iter().fold(start, |at, key| {
+                    objective.descend(at, rate, Steps { count: 1, ..steps })
+                        - noise(key) * (rate * sd)
+                })
+            }
         }
     }
 }
@@ -145,7 +151,8 @@ impl Method for Maml {
         let repeated = support.repeated(functions);
         let Adaptation { rate, steps, .. } = network.adaptation;
         let objective = network.query_objective(&repeated, query.repeated(functions).averaged());
-        let adapted = LazyCell::new(|| self.adapt(&repeated, steps, key));
+        let adapted =
+            LazyCell::new(|| self.adapt(&repeated, network.adaptation.in_training(), key));
         let loss = if functions == 1 && self.jitter.is_none() && !support.inputs.is_tracked() {
             objective.mean_after(self.start.val(), &repeated.averaged(), rate, steps)
         } else {
@@ -155,7 +162,7 @@ impl Method for Maml {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.functions.test, self.network.adaptation.test_steps);
+        let (count, steps) = (self.functions.test, self.network.adaptation.at_test());
         let adapt = |support: &Points| self.adapt(&support.repeated(count), steps, key);
         self.network.functions(support, count, adapt)
     }

@@ -29,4 +29,5 @@ pub use llama::{Llama, LlamaSettings};
 pub use maml::{Jitter, Maml, MamlSettings};
 pub use particles::Precision;
 pub use platipus::{Platipus, PlatipusSettings};
+pub use priorwise_infer::stein::Convention;
 pub use settings::{Adaptation, Gamma, Samples};

@@ -63,6 +63,7 @@ pub(super) struct Stein {
     pub bandwidth: Option<f64>,
     /// `[tasks or 1, 1, 1]`.
     pub rate: Tensor<3>,
+    pub guarded: bool,
 }
 
 /// The M particles of each task, or of all tasks until they have moved.
@@ -121,9 +122,6 @@ impl Particles {
     pub fn step(self, data: &Objective, stein: &Stein) -> Self {
         let [_, count, size] = self.weights.dims();
         let step = self.kernel(stein);
-        let gradient = data.gradient(self.sets());
-        let tasks = gradient.dims()[0] / count;
-        let gradient = gradient.reshape([tasks, count, size]);
 
         let identity = host::identity(count, &self.weights);
         let shrinkage = step.attraction.clone() * self.decay.values.clone().exp();
@@ -132,6 +130,14 @@ impl Particles {
             Loss::Squared => step.attraction.clone() * (self.noise.values.clone().exp() * -0.5),
             Loss::CrossEntropy => step.attraction.clone().neg(),
         };
+        // Particles that lie together share their gradients, so each counts at its column's sum.
+        let rates = || host::values(of_gradient.clone().sum_dim(1).neg());
+        let gradient = match stein.guarded {
+            true => data.guarded_gradient(self.sets(), &rates()),
+            false => data.gradient(self.sets()),
+        };
+        let tasks = gradient.dims()[0] / count;
+        let gradient = gradient.reshape([tasks, count, size]);
         let magnitudes = || {
             let squares = self.weights.clone().square().sum_dim(2).transpose();
             [host::tensor(vec![size as f64], [1; 3], &squares), squares]

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Adaptation, Functions, Samples, adaptable::Adaptable, functions::draw, objective::Objective,
+    settings::Steps,
 };
 use crate::{Error, Method, Points, Prediction, Queries};
 
@@ -109,7 +110,7 @@ impl Platipus {
     }
 
     /// φ from `starts`, one for each task of `support`.
-    fn descend(&self, starts: Tensor<2>, support: &Points, steps: usize) -> Tensor<2> {
+    fn descend(&self, starts: Tensor<2>, support: &Points, steps: Steps) -> Tensor<2> {
         let objective = self.network.objective(support, support.averaged());
         objective.descend(starts, self.settings.adaptation.rate, steps)
     }
@@ -131,14 +132,14 @@ impl Method for Platipus {
         let divergence = posterior.kl(&self.prior(&support)).sum_dim(1).mean();
 
         let (starts, repeated) = (draw(&posterior, count, key), support.repeated(count));
-        let adapted = self.descend(starts, &repeated, self.settings.adaptation.steps);
+        let adapted = self.descend(starts, &repeated, self.settings.adaptation.in_training());
         let objective = network.query_objective(&repeated, query.repeated(count).averaged());
         let loss = objective.value(adapted.clone()).mean() + divergence * self.settings.kl_weight;
         network.fitting_noise(loss, || adapted, (&support, &query), count)
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.test_steps);
+        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.at_test());
         self.network.functions(support, count, |support| {
             self.descend(draw(&self.prior(support), count, key), &support.repeated(count), steps)
         })

@@ -19,6 +19,9 @@ pub struct Adaptation {
     pub steps: usize,
     /// Steps on a new task.
     pub test_steps: usize,
+    /// Shortens any step on a new task that overshoots so far that descent would diverge, as it
+    /// may on a rare task when `test_steps` exceeds `steps`. Other steps are unchanged.
+    pub guarded: bool,
     /// Whether meta-gradients pass through the network's gradients, or take them as constants.
     pub order: Order,
     /// Adapts the last layer alone. The layers before it then run once for each task.
@@ -33,6 +36,7 @@ impl Default for Adaptation {
             rate: 0.01,
             steps: 1,
             test_steps: 1,
+            guarded: false,
             order: Order::Exact,
             last_layer: false,
             initial_gain: 0.5,
@@ -40,10 +44,25 @@ impl Default for Adaptation {
     }
 }
 
+/// One run of the inner loop.
+#[derive(Clone, Copy)]
+pub(super) struct Steps {
+    pub count: usize,
+    pub guarded: bool,
+}
+
 impl Adaptation {
     /// `steps` steps of size `rate`, in training and after it.
     pub fn new(steps: usize, rate: f64) -> Self {
         Self { rate, steps, test_steps: steps, ..Self::default() }
+    }
+
+    pub(super) fn in_training(&self) -> Steps {
+        Steps { count: self.steps, guarded: false }
+    }
+
+    pub(super) fn at_test(&self) -> Steps {
+        Steps { count: self.test_steps, guarded: self.guarded }
     }
 
     pub(super) fn check(&self) -> Result<(), SettingError> {

@@ -7,7 +7,7 @@ use priorwise_core::images::ImageShape;
 use priorwise_core::{
     Key,
     episodes::{Episodes, Target, TaskShape, TaskSource},
-    fewshot::{FewShot, Labelled, Predictive, Ragged},
+    fewshot::{FewShot, Labelled, Predictive, Ragged, Regression},
 };
 use priorwise_fewshot::{Error, Learner, MetaTrainer, Method, Outputs, Training, gradient::*};
 use priorwise_models::{host, parameters};
@@ -280,13 +280,26 @@ fn names_the_task_that_diverges<M: Method>(build: impl Build<M>) {
     assert_refused(predict(&learner, &context, context.inputs()), "task 1 is not finite");
 }
 
+fn the_guard_shortens_only_steps_that_diverge<M: Method>(build: impl Build<M>) {
+    let fit = |input: f64, guarded| {
+        let case = Case::new(SCALAR, line())
+            .with(|inner| (inner.test_steps, inner.guarded) = (4, guarded));
+        let learner = Learner::new(precise(&build(case, &cpu()).unwrap(), &[]));
+        let context = pairs(&[(input, 1.0)]);
+        predict(&learner, &context, context.inputs()).map_or(f64::MAX, |of| of.mean().values()[0])
+    };
+    assert_close(&[fit(0.5, true)], &[fit(0.5, false)], 1e-12, "a stable descent");
+    let (guarded, free) = (fit(30.0, true), fit(30.0, false));
+    assert!(guarded.abs() < 30.0 && free.abs() > 1e3, "{guarded} with the guard, {free} without");
+}
+
 /// A module of tests for one method: the common ones, and those that follow its builder.
 macro_rules! suite {
     ($name:ident, $build:expr $(, $test:ident)*) => {
         mod $name {
             use super::*;
             suite!(@tests $build, conforms, adapting_keeps_no_graph, learns, refuses_bad_settings,
-                names_the_task_that_diverges $(, $test)*);
+                names_the_task_that_diverges, the_guard_shortens_only_steps_that_diverge $(, $test)*);
         }
     };
     (@tests $build:expr, $($test:ident),*) => {
