@@ -116,6 +116,13 @@ impl Maml {
         Ok(self)
     }
 
+    /// The same weights, with [`Adaptation::guarded`] on or off.
+    #[must_use]
+    pub fn guarded(mut self, guarded: bool) -> Self {
+        self.network.adaptation.guarded = guarded;
+        self
+    }
+
     /// φ for each task of `support`, which is repeated for each function.
     fn adapt(&self, support: &Points, steps: Steps, key: Key) -> Tensor<2> {
         let objective = self.network.objective(support, support.averaged());

@@ -20,7 +20,8 @@ pub struct Adaptation {
     /// Steps on a new task.
     pub test_steps: usize,
     /// Shortens any step on a new task that overshoots so far that descent would diverge, as it
-    /// may on a rare task when `test_steps` exceeds `steps`. Other steps are unchanged.
+    /// may on a rare task when `test_steps` exceeds `steps`. Training may learn to overshoot,
+    /// so this can cost a little accuracy.
     pub guarded: bool,
     /// Whether meta-gradients pass through the network's gradients, or take them as constants.
     pub order: Order,

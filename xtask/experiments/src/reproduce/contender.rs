@@ -144,7 +144,8 @@ impl Course {
         Ok(few_shot::tune(candidates, fit)?.1)
     }
 
-    fn train(&self, bench: &Bench, name: &str, one: &Contender) -> anyhow::Result<AnyLearner> {
+    /// Trains `one` under `name`, and stops early by its NLL on the validation tasks.
+    pub fn train(&self, bench: &Bench, name: &str, one: &Contender) -> anyhow::Result<AnyLearner> {
         let (shape, key, device) = (self.source.shape(), self.keys.weights, &bench.device);
         let body = (self.body)(&one.widths);
         let network = body.clone().dense(shape.target.outputs()).build()?;

@@ -90,7 +90,7 @@ pub fn tune<C, T>(
     best
 }
 
-fn diverged(error: &anyhow::Error) -> bool {
+pub fn diverged(error: &anyhow::Error) -> bool {
     let stopped = error.downcast_ref();
     matches!(stopped, Some(RunError::Stopped { cause: TrainError::NonFinite { .. }, .. }))
         || matches!(error.downcast_ref(), Some(Error::Diverged { .. }))

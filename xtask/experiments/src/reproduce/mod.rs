@@ -4,10 +4,12 @@ mod active_learning;
 mod ambiguous_attributes;
 mod ambiguous_circles;
 mod ambiguous_regression;
+mod bayes_sinusoid;
 mod cell;
 mod consistency;
 mod contender;
 mod few_shot;
+mod maml_sinusoid;
 mod omniglot;
 mod rl2_bandits;
 mod view_reconstruction;
@@ -37,6 +39,8 @@ const REPORT: &str = "report.html";
 
 pub const EXPERIMENTS: &[Experiment] = &[
     rl2_bandits::EXPERIMENT,
+    maml_sinusoid::EXPERIMENT,
+    bayes_sinusoid::EXPERIMENT,
     ambiguous_regression::EXPERIMENT,
     ambiguous_circles::EXPERIMENT,
     ambiguous_attributes::EXPERIMENT,
