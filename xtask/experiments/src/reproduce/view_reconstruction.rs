@@ -48,7 +48,7 @@ fn setting(views: usize) -> String {
     format!("views={views}")
 }
 
-/// What a tier spends. Both methods get all of it.
+/// What a tier spends.
 #[derive(Clone, Serialize)]
 struct Plan {
     seed: u64,
@@ -56,9 +56,9 @@ struct Plan {
     training: Training,
     /// Functions in a prediction.
     samples: usize,
-    /// If there are several, the conditional VAE gets a `trial` of each before its training.
-    kl_weights: Vec<f64>,
-    trial: Training,
+    /// The KL weights and the updates among which validation chooses for the conditional VAE.
+    /// Longer training makes it worse, as more of a view's angle gets into its code.
+    candidates: Vec<(f64, usize)>,
     validation_tasks: usize,
     test_tasks: usize,
     /// Views of a test object to be drawn.
@@ -90,8 +90,7 @@ impl Plan {
             architecture,
             training: training(10_000, 16),
             samples: 32,
-            kl_weights: vec![0.025, 0.05, 0.1],
-            trial: training(1200, 16),
+            candidates: vec![(0.05, 1200), (0.1, 1200), (0.2, 1200), (0.14, 3000), (0.2, 3000)],
             validation_tasks: 100,
             test_tasks: 400,
             test_queries: 8,
@@ -100,7 +99,7 @@ impl Plan {
             Tier::Full => full,
             Tier::Quick => Self {
                 training: training(1500, 16),
-                kl_weights: vec![0.05],
+                candidates: vec![(0.1, 1200)],
                 validation_tasks: 30,
                 test_tasks: 100,
                 ..full
@@ -114,7 +113,7 @@ impl Plan {
                 },
                 training: training(2, 2),
                 samples: 2,
-                kl_weights: vec![0.05],
+                candidates: vec![(0.1, 2)],
                 validation_tasks: 2,
                 test_tasks: 2,
                 test_queries: 2,
@@ -218,18 +217,16 @@ fn conditional_vae(plan: &Plan, bench: &Bench) -> anyhow::Result<Measured> {
         kl_weight,
         samples: plan.samples,
     };
-    let train = |kl_weight: f64, name: &str, training| {
-        let (shape, networks, key) =
-            (shapes(1..=1, 1).shape(), FeatureNetworks::default(), plan.keys().weights);
-        let method = ConditionalVae::new(shape, networks, settings(kl_weight), key, &bench.device)?;
-        plan.train(bench, name, method, training)
-    };
-    let kl_weight = match plan.kl_weights[..] {
-        [only] => only,
-        _ => *few_shot::tune(&plan.kl_weights, |&&weight, name| train(weight, name, plan.trial))?.0,
-    };
-    let (learner, _) = train(kl_weight, "training", plan.training)?;
-    plan.measure("c-vae", &learner, Measured::new(json!(settings(kl_weight))))
+    let (&(kl_weight, iterations), learner) =
+        few_shot::tune(&plan.candidates, |&&(kl_weight, iterations), name| {
+            let (shape, networks, key) =
+                (shapes(1..=1, 1).shape(), FeatureNetworks::default(), plan.keys().weights);
+            let method =
+                ConditionalVae::new(shape, networks, settings(kl_weight), key, &bench.device)?;
+            plan.train(bench, name, method, Training { iterations, ..plan.training })
+        })?;
+    let chosen = json!({ "settings": settings(kl_weight), "iterations": iterations });
+    plan.measure("c-vae", &learner, Measured::new(chosen))
 }
 
 fn cells(setup: &Setup) -> anyhow::Result<Vec<Cell>> {
