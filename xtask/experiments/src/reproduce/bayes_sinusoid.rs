@@ -60,8 +60,10 @@ fn by_gradients(test_steps: usize) -> Vec<(&'static str, Vec<Contender>)> {
         |steps, rate, iterations| enter(Design::Maml(plain(descent(steps, rate))), iterations);
     let adaptation = descent(5, 0.007);
     let noisy = MamlSettings { jitter: Some(Jitter::Weights(0.02)), ..plain(adaptation) };
-    // One unstable start among five would end the training, so these take shorter steps.
-    let ensemble = MamlSettings { members: 5, ..plain(descent(5, 0.004)) };
+    // A rare huge gradient can silence a member for good, so the ensemble clips harder.
+    let members = MamlSettings { members: 5, ..plain(descent(5, 0.005)) };
+    let mut ensemble = enter(Design::Maml(members), 3000);
+    ensemble.training.max_norm = 1.0;
     let llama = LlamaSettings { adaptation, prior_precision: 1e4, ..LlamaSettings::default() };
     let abml = AbmlSettings { adaptation, ..AbmlSettings::default() };
     let platipus = PlatipusSettings { adaptation, kl_weight: 0.005, ..PlatipusSettings::default() };
@@ -81,7 +83,7 @@ fn by_gradients(test_steps: usize) -> Vec<(&'static str, Vec<Contender>)> {
         ("maml", vec![maml(5, 0.01, 5000), maml(5, 0.007, 5000), maml(10, 0.007, 3000)]),
         ("maml-one-step", vec![maml(1, 0.01, 10_000), maml(1, 0.005, 10_000)]),
         ("maml-noise", vec![enter(Design::Maml(noisy), 5000)]),
-        ("emaml", vec![enter(Design::Maml(ensemble), 4000)]),
+        ("emaml", vec![ensemble]),
         ("llama", vec![enter(Design::Llama(llama), 4000)]),
         ("abml", vec![enter(Design::Abml(abml), 3000)]),
         ("platipus", vec![enter(Design::Platipus(platipus), 5000)]),
