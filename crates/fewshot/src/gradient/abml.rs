@@ -179,8 +179,8 @@ impl Method for Abml {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.at_test());
-        self.network.functions(support, count, |support| {
+        let count = self.settings.samples.test;
+        self.network.functions(support, count, |support, steps| {
             draw(&self.infer(support, steps, key.child("steps")), count, key.child("draws"))
         })
     }

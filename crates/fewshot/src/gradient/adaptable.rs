@@ -16,6 +16,7 @@ use super::{
     Adaptation, Functions,
     functions::{marginal_nll, outputs},
     objective::{Objective, joined},
+    settings::Steps,
 };
 use crate::{
     Error, Points,
@@ -146,18 +147,56 @@ impl Adaptable {
         &self,
         support: &Points,
         count: usize,
-        adapt: impl FnOnce(&Points) -> Tensor<2>,
+        adapt: impl Fn(&Points, Steps) -> Tensor<2>,
+    ) -> Functions {
+        self.functions_with_noise(support, count, |support, steps| (adapt(support, steps), None))
+    }
+
+    /// [`Adaptable::functions`], where `adapt` may also give each function a noise scale of its own.
+    /// A task whose descent blows up takes the functions of a guarded one.
+    pub fn functions_with_noise(
+        &self,
+        support: &Points,
+        count: usize,
+        adapt: impl Fn(&Points, Steps) -> (Tensor<2>, Option<Tensor<4>>),
     ) -> Functions {
         let freeze = |body: &Net| Frozen::new(body.network(), body.weights(), support);
         let body = self.body.as_ref().map(freeze);
         let features =
             body.iter().fold(support.inputs.clone(), |inputs, body| body.forward(inputs));
-        let support = support.with_inputs(features);
-        let head = Frozen::new(&self.head, adapt(&support), &support.repeated(count));
-        let log_noise = match &self.log_noise {
+        let (support, steps) = (support.with_inputs(features), self.adaptation.at_test());
+        let repeated = support.repeated(count);
+        let (mut heads, mut own_noise) = adapt(&support, steps);
+        if !steps.guarded
+            && let Some(blown) = self.objective(&repeated, repeated.averaged()).blown(&heads, count)
+        {
+            let (safe_heads, safe_noise) = adapt(&support, Steps { guarded: true, ..steps });
+            heads = replace_tasks(heads, safe_heads, &blown);
+            own_noise =
+                own_noise.zip(safe_noise).map(|(own, safe)| replace_tasks(own, safe, &blown));
+        }
+        let log_noise = own_noise.unwrap_or_else(|| match &self.log_noise {
             Some(log_noise) => log_noise.val().unsqueeze(),
             None => host::tensor(vec![0.0], [1; 4], &support.inputs),
-        };
+        });
+        let head = Frozen::new(&self.head, heads, &repeated);
         Functions { body, head, count, log_noise: self.regresses().then_some(log_noise) }
     }
+}
+
+/// `values`, with the parts of the `chosen` tasks taken from `others`. What all tasks share has
+/// not adapted, and stays.
+fn replace_tasks<const D: usize>(
+    values: Tensor<D>,
+    others: Tensor<D>,
+    chosen: &[bool],
+) -> Tensor<D> {
+    let mut shape = [1; D];
+    shape[0] = values.dims()[0];
+    if shape[0] < chosen.len() {
+        return values;
+    }
+    let marks = (0..shape[0]).map(|at| f64::from(chosen[at * chosen.len() / shape[0]]));
+    let marks = host::tensor(marks.collect(), shape, &values).greater_elem(0.0);
+    values.clone().mask_where(marks.expand(values.dims()), others)
 }

@@ -205,13 +205,11 @@ impl Method for Bmaml {
     }
 
     fn condition(&self, support: &Points, _: Key) -> Functions {
-        let (count, mut log_noise) = (self.settings.particles, None);
-        let functions = self.network.functions(support, count, |support| {
-            let adapted = self.adapt(&support.repeated(count), self.settings.adaptation.at_test());
-            log_noise = self.network.regresses().then(|| adapted.log_noise());
-            adapted.sets()
-        });
-        Functions { log_noise, ..functions }
+        let count = self.settings.particles;
+        self.network.functions_with_noise(support, count, |support, steps| {
+            let adapted = self.adapt(&support.repeated(count), steps);
+            (adapted.sets(), Some(adapted.log_noise()))
+        })
     }
 
     fn predict(&self, posterior: &Functions, queries: &Queries, _: Key) -> Prediction {

@@ -148,9 +148,10 @@ impl Method for Llama {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.at_test());
-        self.network
-            .functions(support, count, |support| self.laplace(support, steps).draw(count, key))
+        let count = self.settings.samples.test;
+        self.network.functions(support, count, |support, steps| {
+            self.laplace(support, steps).draw(count, key)
+        })
     }
 
     fn predict(&self, posterior: &Functions, queries: &Queries, _: Key) -> Prediction {

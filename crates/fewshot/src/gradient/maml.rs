@@ -169,8 +169,8 @@ impl Method for Maml {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.functions.test, self.network.adaptation.at_test());
-        let adapt = |support: &Points| self.adapt(&support.repeated(count), steps, key);
+        let count = self.functions.test;
+        let adapt = |support: &Points, steps| self.adapt(&support.repeated(count), steps, key);
         self.network.functions(support, count, adapt)
     }
 

@@ -36,6 +36,17 @@ impl Objective {
         host::tensor(shares.collect(), [losses.len(), 1], &gradient) * gradient
     }
 
+    /// For each run of `count` sets of weights, whether any is ten times worse than outputs of zero,
+    /// or not finite. `None` if none is.
+    pub fn blown(&self, weights: &Tensor<2>, count: usize) -> Option<Vec<bool>> {
+        let Examples { labels, shares, .. } = self.examples.clone();
+        let blank = host::values((self.loss.of(labels.zeros_like(), labels) * shares).sum_dim(1));
+        let losses = host::values(self.value(weights.clone()));
+        let sound: Vec<_> =
+            losses.iter().zip(blank).map(|(&loss, blank)| loss <= 10.0 * blank).collect();
+        sound.contains(&false).then(|| sound.chunks(count).map(|of| of.contains(&false)).collect())
+    }
+
     /// The mean over the tasks, after `steps` steps against the gradient on `support`, `[1]`.
     pub fn mean_after(
         &self,

@@ -139,8 +139,8 @@ impl Method for Platipus {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Functions {
-        let (count, steps) = (self.settings.samples.test, self.settings.adaptation.at_test());
-        self.network.functions(support, count, |support| {
+        let count = self.settings.samples.test;
+        self.network.functions(support, count, |support, steps| {
             self.descend(draw(&self.prior(support), count, key), &support.repeated(count), steps)
         })
     }

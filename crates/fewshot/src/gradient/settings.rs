@@ -19,9 +19,9 @@ pub struct Adaptation {
     pub steps: usize,
     /// Steps on a new task.
     pub test_steps: usize,
-    /// Shortens any step on a new task that overshoots so far that descent would diverge, as it
-    /// may on a rare task when `test_steps` exceeds `steps`. Training may learn to overshoot,
-    /// so this can cost a little accuracy.
+    /// On every new task, shortens any step that overshoots so far that descent would diverge.
+    /// Training may learn to overshoot, so this can cost a little accuracy. Without it, only a task
+    /// whose descent has blown up is adapted again in that way.
     pub guarded: bool,
     /// Whether meta-gradients pass through the network's gradients, or take them as constants.
     pub order: Order,

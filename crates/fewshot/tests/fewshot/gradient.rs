@@ -280,17 +280,17 @@ fn names_the_task_that_diverges<M: Method>(build: impl Build<M>) {
     assert_refused(predict(&learner, &context, context.inputs()), "task 1 is not finite");
 }
 
-fn the_guard_shortens_only_steps_that_diverge<M: Method>(build: impl Build<M>) {
-    let fit = |input: f64, guarded| {
+fn only_a_descent_that_diverges_is_shortened<M: Method>(build: impl Build<M>) {
+    let fit = |guarded| {
         let case = Case::new(SCALAR, line())
             .with(|inner| (inner.test_steps, inner.guarded) = (4, guarded));
         let learner = Learner::new(precise(&build(case, &cpu()).unwrap(), &[]));
-        let context = pairs(&[(input, 1.0)]);
-        predict(&learner, &context, context.inputs()).map_or(f64::MAX, |of| of.mean().values()[0])
+        // Plain steps on the second task would grow its error past 1,000.
+        let context = pairs(&[(0.5, 1.0), (30.0, 1.0)]).gather([[0], [1]]);
+        predict(&learner, &context, context.inputs()).unwrap().mean().values().to_vec()
     };
-    assert_close(&[fit(0.5, true)], &[fit(0.5, false)], 1e-12, "a stable descent");
-    let (guarded, free) = (fit(30.0, true), fit(30.0, false));
-    assert!(guarded.abs() < 30.0 && free.abs() > 1e3, "{guarded} with the guard, {free} without");
+    assert_close(&fit(true), &fit(false), 1e-12, "the guard, always or on need");
+    assert!(fit(false)[1].abs() < 30.0, "{:?}", fit(false));
 }
 
 /// A module of tests for one method: the common ones, and those that follow its builder.
@@ -299,7 +299,7 @@ macro_rules! suite {
         mod $name {
             use super::*;
             suite!(@tests $build, conforms, adapting_keeps_no_graph, learns, refuses_bad_settings,
-                names_the_task_that_diverges, the_guard_shortens_only_steps_that_diverge $(, $test)*);
+                names_the_task_that_diverges, only_a_descent_that_diverges_is_shortened $(, $test)*);
         }
     };
     (@tests $build:expr, $($test:ident),*) => {

@@ -183,29 +183,19 @@ impl Plan {
         Ok(evaluation::score(learner, tasks, self.keys().sampling, evaluation::mse)?)
     }
 
-    /// Scores `learners`, a list for each size of context, on every family. A list's later entries
-    /// stand in where the earlier ones give predictions that are not finite.
+    /// Scores `learners`, one for each size of context, on every family.
     fn measure<M: Method>(
         &self,
         method: &str,
-        learners: &[Vec<Learner<M>>],
+        learners: &[Learner<M>],
         mut measured: Measured,
     ) -> anyhow::Result<Measured> {
         let keys = self.keys();
         for family in self.families() {
             let mut curve = Vec::new();
-            for (&shots, reserves) in self.shots.iter().zip(learners) {
+            for (&shots, learner) in self.shots.iter().zip(learners) {
                 let source = family.source(shots..=shots);
-                let attempt = |learner| {
-                    Ok((
-                        learner,
-                        self.errors(learner, &source, (self.test_tasks, keys.test))?.summary(),
-                    ))
-                };
-                let first: anyhow::Result<_> = attempt(&reserves[0]);
-                let (learner, mse) = reserves[1..]
-                    .iter()
-                    .fold(first, |outcome, next| outcome.or_else(|_| attempt(next)))?;
+                let mse = self.errors(learner, &source, (self.test_tasks, keys.test))?.summary();
                 measured.score(&family.setting(shots), "mse", mse);
                 curve.push((shots as f64, mse.mean));
                 if DRAWN.contains(&family.name) && shots == SHOTS[4] {
@@ -240,7 +230,7 @@ fn black_box(
     let untrained = BlackBox::new(shape, networks, settings, key, &bench.device)?;
     let learner =
         plan.train(bench, "training", untrained, SHOTS[0]..=most_shots, plan.black_box)?;
-    plan.measure(method, &vec![vec![learner]; plan.shots.len()], measured)
+    plan.measure(method, &vec![learner; plan.shots.len()], measured)
 }
 
 fn amortised(plan: &Plan, bench: &Bench, method: &str) -> anyhow::Result<Measured> {
@@ -253,7 +243,7 @@ fn amortised(plan: &Plan, bench: &Bench, method: &str) -> anyhow::Result<Measure
     let (networks, key) = (FeatureNetworks::default(), plan.keys().weights);
     let untrained = AmortisedVi::new(shape, networks, settings, key, &bench.device)?;
     let learner = plan.train(bench, "training", untrained, SHOTS[0]..=SHOTS[0], plan.black_box)?;
-    plan.measure(method, &vec![vec![learner]; plan.shots.len()], measured)
+    plan.measure(method, &vec![learner; plan.shots.len()], measured)
 }
 
 /// With `more_steps`, validation tasks of the prior choose the steps for each size of context.
@@ -278,8 +268,7 @@ fn maml(plan: &Plan, bench: &Bench, method: &str, more_steps: bool) -> anyhow::R
         let (&steps, ()) = few_shot::tune(&counts, |&&steps, _| {
             Ok(((), plan.errors(&descending(steps, rate)?, &source, tasks)?.mean()))
         })?;
-        let reserves = [1.0, 0.5, 0.25].into_iter().map(|share| descending(steps, share * rate));
-        Ok((steps, reserves.collect::<Result<Vec<_>, _>>()?))
+        Ok((steps, descending(steps, rate)?))
     };
     let (steps, learners): (Vec<_>, Vec<_>) =
         plan.shots.iter().map(tuned).collect::<Result<_, _>>()?;
