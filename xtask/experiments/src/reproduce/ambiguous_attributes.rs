@@ -81,14 +81,15 @@ fn candidates(method: &str) -> Vec<Contender> {
     designs.into_iter().map(|design| Contender::new(design, &[32, 48], (12_000, 8, 3e-3))).collect()
 }
 
-/// Convolutions of `widths[0]` filters that halve the image down to 4 pixels or fewer, and then
-/// `widths[1]` bounded features.
+/// Convolutions of `widths[0]` filters that are pooled down to 4 pixels or fewer, and then
+/// `widths[1]` bounded features. With strides in place of pooling, a small attribute must be learned
+/// in each position on its own, and training often misses one.
 fn body(shape: ImageShape, widths: &[usize]) -> Layers {
+    const POOL: usize = 4;
     let (mut layers, mut side) = (Layers::image(shape), shape.height);
-    while side > 4 {
-        layers =
-            layers.conv(widths[0], 3, 2).normalise(Moments::Support).activate(Activation::Relu);
-        side = side.div_ceil(2);
+    while side > POOL {
+        let filtered = layers.conv(widths[0], 3, 1).normalise(Moments::Support);
+        (layers, side) = (filtered.max_pool(POOL).activate(Activation::Relu), side / POOL);
     }
     layers.dense(widths[1]).normalise(Moments::Support).activate(Activation::Tanh)
 }
