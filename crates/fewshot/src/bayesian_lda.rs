@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// A task's posterior holds the square of this many numbers.
-const MOST_FEATURES: usize = 2_048;
+pub(crate) const MOST_FEATURES: usize = 2_048;
 
 /// Learns m, κ, s and ν, and a power on the likelihoods, which makes up for features that are not
 /// Gaussian. They start at m = 0, κ = 0.1, s = 10, ν = the number of features, and a power of 1.
@@ -133,7 +133,7 @@ impl Method for BayesianLda {
     fn loss(&self, support: &Points, query: &Points, _: Key) -> Tensor<1> {
         let (support, query) = self.embedding.of_both(support, query);
         let outputs = self.outputs(&self.posterior(&support), query.inputs.clone());
-        query.mean(outputs.log_prob(&query).transpose()).mean().neg()
+        outputs.nll(&query)
     }
 
     fn condition(&self, support: &Points, _: Key) -> Self::Posterior {

@@ -24,6 +24,10 @@ pub enum Error {
     UnknownClass { task: usize, row: usize, label: f64, classes: usize },
     #[error("the support set of task {task} has no row of class {class}")]
     AbsentClass { task: usize, class: usize },
+    #[error(
+        "one task has {longest} rows and the {tasks} tasks have {rows} in all; batch tasks of like length"
+    )]
+    Uneven { tasks: usize, rows: usize, longest: usize },
     #[error("the prediction for task {task} is not finite; scale its data like the training tasks")]
     Diverged { task: usize },
     #[error("task {task} has no queries to score")]

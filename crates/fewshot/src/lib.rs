@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 pub mod active;
+mod alpaca;
 mod bayesian_lda;
 pub mod black_box;
 mod ensemble;
@@ -17,6 +18,7 @@ pub mod protonet;
 mod training;
 mod versa;
 
+pub use alpaca::{Alpaca, LastLayer};
 pub use bayesian_lda::{BayesianLda, Discriminants};
 pub use ensemble::{Ensemble, EnsembleSettings};
 pub use error::Error;

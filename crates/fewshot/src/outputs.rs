@@ -15,6 +15,11 @@ pub enum Outputs {
 }
 
 impl Outputs {
+    /// [`Points::marginal_nll`] of these outputs.
+    pub fn nll(&self, points: &Points) -> Tensor<1> {
+        points.marginal_nll(self.log_prob(points))
+    }
+
     /// The log-likelihood of each label, `[tasks, functions, rows]`: 0 on padding.
     pub fn log_prob(&self, points: &Points) -> Tensor<3> {
         let labels = points.labels.clone().unsqueeze_dim(1);

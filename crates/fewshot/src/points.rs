@@ -5,7 +5,7 @@ use priorwise_core::{
     episodes::{Target, TaskShape},
     fewshot::{Labelled, Ragged},
 };
-use priorwise_models::host;
+use priorwise_models::{host, log_sum_exp};
 use priorwise_ops::Examples;
 
 use crate::Error;
@@ -35,6 +35,7 @@ impl Queries {
     /// Checks and pads `inputs`, of `width` columns, in the type and on the device of `like`.
     pub fn new(inputs: &Ragged, width: usize, like: &Tensor<1>) -> Result<Self, Error> {
         check("inputs", inputs, width)?;
+        check_padding(inputs)?;
         let padded = pad(inputs, width, like, <[f64]>::copy_from_slice);
         Ok(Self { inputs: padded, counts: inputs.lengths().collect() })
     }
@@ -83,6 +84,13 @@ impl Points {
     /// Each task's mean of `values`, `[tasks, rows, width]`, as `[tasks, 1, width]`: 0 without rows.
     pub fn mean(&self, values: Tensor<3>) -> Tensor<3> {
         (values * self.shares(|count| 1.0 / count as f64)).sum_dim(1)
+    }
+
+    /// −ln of the functions' mean likelihood of each row alone, averaged over rows and tasks, `[1]`,
+    /// from their log-likelihoods `[tasks, functions, rows]`.
+    pub fn marginal_nll(&self, log_likelihoods: Tensor<3>) -> Tensor<1> {
+        let log_count = (log_likelihoods.dims()[1] as f64).ln();
+        self.mean(log_sum_exp(log_likelihoods, 1).transpose() - log_count).mean().neg()
     }
 
     /// The rows, for a loss that is their sum.
@@ -152,6 +160,13 @@ fn check(array: &'static str, values: &Ragged, width: usize) -> Result<(), Error
     values.check_width(width).map_err(|cause| Error::Array { array, cause })?;
     let first = find(values, |value| !(value as f32).is_finite());
     first.map_or(Ok(()), |(task, row, value)| Err(Error::NotFinite { array, task, row, value }))
+}
+
+/// Refuses a batch whose padding would be both large and many times its rows.
+fn check_padding(array: &Ragged) -> Result<(), Error> {
+    let (tasks, rows, longest) = (array.tasks(), array.rows(), array.lengths().fold(1, usize::max));
+    let bearable = tasks.saturating_mul(longest) <= (16 * rows.max(tasks)).max(1 << 20);
+    bearable.then_some(()).ok_or(Error::Uneven { tasks, rows, longest })
 }
 
 pub(crate) fn check_classes(labels: &Ragged, classes: usize) -> Result<(), Error> {

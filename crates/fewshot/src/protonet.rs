@@ -141,7 +141,7 @@ impl Method for ProtoNet {
         let (support, query) = self.embedding.of_both(support, query);
         let prototypes = class_means(support.inputs, support.labels);
         let outputs = self.outputs(query.inputs.clone(), prototypes);
-        query.mean(outputs.log_prob(&query).transpose()).mean().neg()
+        outputs.nll(&query)
     }
 
     fn condition(&self, support: &Points, _: Key) -> Prototypes {

@@ -1,6 +1,6 @@
 //! Meta-training: Adam on any method's objective, with early stopping on validation tasks.
 
-use std::{f64::consts::PI, sync::Arc};
+use std::sync::Arc;
 
 use priorwise_core::{
     Array, Arrays, Key, Scalars, SettingError, TrainError, Trainer,
@@ -8,7 +8,7 @@ use priorwise_core::{
     episodes::TaskSource,
     settings::within,
 };
-use priorwise_models::{Adam, parameters};
+use priorwise_models::{Adam, cosine_decay, parameters};
 use priorwise_ops::{AdamStep, read};
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ impl Training {
     }
 
     fn rate(&self, iteration: usize) -> f64 {
-        let left = (1.0 + (PI * iteration as f64 / self.iterations as f64).cos()) / 2.0;
+        let left = cosine_decay(iteration as f64 / self.iterations as f64);
         self.learning_rate * (self.final_rate_share + (1.0 - self.final_rate_share) * left)
     }
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Method, Outputs, Points, Prediction, Queries,
-    black_box::{Embedding, FrozenEmbedding, log_mean_exp, perceptron},
+    black_box::{Embedding, FrozenEmbedding, perceptron},
     protonet::class_means,
 };
 
@@ -77,7 +77,7 @@ pub struct Classifiers {
 }
 
 /// `features` with a column of ones, which meets the bias.
-fn with_ones(features: Tensor<3>) -> Tensor<3> {
+pub(crate) fn with_ones(features: Tensor<3>) -> Tensor<3> {
     let [tasks, rows, _] = features.dims();
     let ones = host::tensor(vec![1.0; tasks * rows], [tasks, rows, 1], &features);
     Tensor::cat(vec![features, ones], 2)
@@ -167,8 +167,7 @@ impl Method for Versa {
         let [tasks, _, rows, classes] = logits.mean.dims();
         let shape = [tasks, self.settings.training_samples, rows, classes];
         let logits = logits.sample(host::standard_normal(shape, key, &query.inputs));
-        let fits = log_mean_exp(Outputs::Logits(logits).log_prob(&query));
-        let nll = -query.mean(fits.transpose()).mean();
+        let nll = Outputs::Logits(logits).nll(&query);
         if self.settings.kl_weight == 0.0 {
             return nll;
         }

@@ -1,13 +1,11 @@
 //! The shape that every iterative method has, and the optimiser that they share.
 
-use std::f64::consts::PI;
-
 use burn::{
     module::{Module, Param},
     tensor::Tensor,
 };
 use priorwise_core::{Key, SettingError, settings::within};
-use priorwise_models::{Adam, host};
+use priorwise_models::{Adam, cosine_decay, host};
 use priorwise_ops::AdamStep;
 use serde::{Deserialize, Serialize};
 
@@ -94,7 +92,7 @@ impl<M: Module> Optimiser<M> {
         objective: Tensor<2>,
         gradient: Vec<Tensor<1>>,
     ) -> Result<Climb, InferError> {
-        let rate = self.schedule.learning_rate * 0.5 * (1.0 + (PI * self.elapsed()).cos());
+        let rate = self.schedule.learning_rate * cosine_decay(self.elapsed());
         // Clipping the norm over all tasks would make one task's answer depend on the others.
         let step = AdamStep { rate, number: self.taken + 1, max_norm: f32::MAX.into() };
         let (mut module, mut adam) = (self.module.clone(), self.adam.clone());

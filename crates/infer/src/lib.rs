@@ -22,7 +22,7 @@ pub use density::{Evaluation, LogDensity};
 pub use ensemble::{Diversity, Ensemble, EnsembleSettings};
 pub use error::InferError;
 pub use inference::{Climb, Inference, Schedule};
-pub use inverse::inverse;
+pub use inverse::{inverse, preconditioner};
 pub use kfac::Kfac;
 pub use laplace::Laplace;
 pub use particles::{Ascent, Svgd, SvgdSettings};

@@ -185,12 +185,23 @@ impl NetworkPosterior {
             let needs = "a network that treats each row alone";
             return Err(InferError::Unsuitable { method: "a minibatch", needs });
         }
-        let drawn = rand::seq::index::sample(&mut key.rng(), all, rows);
-        let drawn = TensorData::new(drawn.iter().map(|row| row as i32).collect(), [rows]);
-        let drawn = Tensor::<1, Int>::from_data(drawn, &inputs.device());
-        let [inputs, labels, shares] =
-            [inputs, labels, shares].map(|part| part.clone().select(1, drawn.clone()));
-        let examples = Examples { inputs, labels, shares: shares * (all as f64 / rows as f64) };
+        let (mut rng, mut drawn, mut factors) = (key.rng(), Vec::new(), Vec::new());
+        for &own in &self.support {
+            let taken = rows.min(own);
+            drawn.extend(
+                rand::seq::index::sample(&mut rng, own, taken).iter().map(|row| row as i32),
+            );
+            factors.resize(drawn.len(), own as f64 / taken as f64);
+            drawn.resize(drawn.len() + rows - taken, 0);
+            factors.resize(drawn.len(), 0.0);
+        }
+        let shape = [self.tasks(), rows, 1];
+        let drawn = Tensor::<3, Int>::from_data(TensorData::new(drawn, shape), &inputs.device());
+        let [inputs, labels, shares] = [inputs, labels, shares].map(|part| {
+            part.clone().gather(1, drawn.clone().expand([shape[0], rows, part.dims()[2]]))
+        });
+        let factors = host::tensor(factors, shape, &shares);
+        let examples = Examples { inputs, labels, shares: shares * factors };
         Ok(Self { examples, ..self.clone() })
     }
 

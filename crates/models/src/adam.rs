@@ -9,6 +9,11 @@ use priorwise_ops::{AdamStep, read, squared_norm};
 
 use crate::parameters;
 
+/// The share of a learning rate that is left after the share `done` of a run: from 1 to 0 on a cosine.
+pub fn cosine_decay(done: f64) -> f64 {
+    (1.0 + (std::f64::consts::PI * done).cos()) / 2.0
+}
+
 /// The moments of each parameter, `[2, size]`, by the path under which they are stored.
 #[derive(Clone, Debug)]
 pub struct Adam {

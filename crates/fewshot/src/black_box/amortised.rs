@@ -6,7 +6,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, episodes::TaskShape, settings::within};
-use priorwise_models::{DiagonalGaussian, host, log_sum_exp};
+use priorwise_models::{DiagonalGaussian, host};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -83,12 +83,6 @@ pub struct AmortisedVi {
     settings: AmortisedSettings,
 }
 
-/// ln of the mean of exp over the functions of `[tasks, functions, rows]`, as `[tasks, 1, rows]`.
-pub(crate) fn log_mean_exp(log_likelihood: Tensor<3>) -> Tensor<3> {
-    let functions = log_likelihood.dims()[1];
-    log_sum_exp(log_likelihood, 1) - (functions as f64).ln()
-}
-
 impl AmortisedVi {
     /// An untrained learner for tasks of `shape`.
     pub fn new(
@@ -151,7 +145,7 @@ impl Method for AmortisedVi {
         let codes = draw(&proposal, self.settings.training_samples, key);
         let log_likelihood = self.model.log_likelihood(codes.unsqueeze_dim(2), &query);
         let Some(reference) = reference else {
-            return -query.mean(log_mean_exp(log_likelihood).transpose()).mean();
+            return query.marginal_nll(log_likelihood);
         };
         // Each of a task's queries bears an equal part of its one KL term.
         let kl = proposal.kl(&reference).sum_dim(2) * query.shares(|count| 1.0 / count as f64);

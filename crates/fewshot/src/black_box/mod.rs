@@ -16,7 +16,6 @@ mod deterministic;
 mod model;
 mod parts;
 
-pub(crate) use amortised::log_mean_exp;
 pub use amortised::{AmortisedSettings, AmortisedVi, Objective};
 pub use conditional_vae::{ConditionalVae, ConditionalVaeSettings};
 pub use deterministic::{BlackBox, BlackBoxSettings};

@@ -14,7 +14,7 @@ use priorwise_ops::{Examples, Loss, Network};
 
 use super::{
     Adaptation, Functions,
-    functions::{marginal_nll, outputs},
+    functions::outputs,
     objective::{Objective, joined},
     settings::Steps,
 };
@@ -137,8 +137,7 @@ impl Adaptable {
         let support = support.with_inputs(support.inputs.clone().detach()).repeated(functions);
         let queries = host::repeat_each(query.inputs.clone().detach(), functions);
         let means = features::of_queries(&self.head, weights().detach(), &support, queries);
-        let nll =
-            marginal_nll(&outputs(means, functions, Some(log_noise.val().unsqueeze())), query);
+        let nll = outputs(means, functions, Some(log_noise.val().unsqueeze())).nll(query);
         loss + (nll.clone() - nll.detach())
     }
 

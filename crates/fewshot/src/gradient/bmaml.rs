@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Adaptation, Functions, Gamma, Precision,
     adaptable::Adaptable,
-    functions::{marginal_nll, outputs},
+    functions::outputs,
     objective::joined,
     particles::{LogPrecision, Particles, Stein},
     settings::{MOST_FUNCTIONS, MOST_STEPS, Steps},
@@ -43,7 +43,8 @@ pub enum BmamlLoss {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BmamlSettings {
-    /// The Stein steps. They follow the summed log-likelihood, so more rows need a lower rate.
+    /// The Stein steps. They follow the summed log-likelihood, which more rows make steeper, so on
+    /// a new task they are always guarded.
     pub adaptation: Adaptation,
     /// M.
     pub particles: usize,
@@ -109,6 +110,7 @@ impl Bmaml {
         device: &Device,
     ) -> Result<Self, Error> {
         settings.check()?;
+        settings.adaptation.guarded = true;
         let count = settings.particles;
         let network = Adaptable::new(shape, network, settings.adaptation, count, key, device)?;
         if !network.regresses() {
@@ -193,7 +195,7 @@ impl Method for Bmaml {
                 let values =
                     features::of_queries(&network.head, adapted.sets(), &support, queries.inputs);
                 let log_noise = network.regresses().then(|| adapted.log_noise());
-                marginal_nll(&outputs(values, count, log_noise), &query)
+                outputs(values, count, log_noise).nll(&query)
             }
             BmamlLoss::Chaser { steps, rate } => {
                 let all = (&support, joined(support.summed(), queries.summed()));

@@ -2,9 +2,9 @@
 
 use burn::tensor::Tensor;
 use priorwise_core::Key;
-use priorwise_models::{DiagonalGaussian, host, log_sum_exp};
+use priorwise_models::{DiagonalGaussian, host};
 
-use crate::{Outputs, Points, features::Frozen};
+use crate::{Outputs, features::Frozen};
 
 /// The posterior of every gradient-based method: equally likely networks for each task.
 #[derive(Clone, Debug)]
@@ -38,13 +38,6 @@ pub(super) fn outputs(
         Some(log_sd) => Outputs::Gaussian(DiagonalGaussian { mean: values, log_sd }),
         None => Outputs::Logits(values),
     }
-}
-
-/// −ln of the functions' mean likelihood of each row alone, averaged over rows and tasks, `[1]`.
-pub(super) fn marginal_nll(outputs: &Outputs, query: &Points) -> Tensor<1> {
-    let fits = outputs.log_prob(query);
-    let log_count = (fits.dims()[1] as f64).ln();
-    query.mean(log_sum_exp(fits, 1).transpose() - log_count).mean().neg()
 }
 
 /// `count` reparameterised draws from each task's Gaussian, `[tasks × count, parameters]`. The

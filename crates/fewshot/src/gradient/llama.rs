@@ -97,7 +97,7 @@ impl Llama {
             noise_precision,
             prior_precision,
         );
-        Laplace { mode, precision, tasks: support.tasks() }
+        Laplace { mode, precision, tasks: support.tasks(), guarded: steps.guarded }
     }
 }
 
@@ -107,6 +107,7 @@ struct Laplace {
     mode: Tensor<2>,
     precision: Result<Kfac, InferError>,
     tasks: usize,
+    guarded: bool,
 }
 
 impl Laplace {
@@ -118,12 +119,13 @@ impl Laplace {
         }
     }
 
-    /// `[tasks × count, parameters]`.
+    /// `[tasks × count, parameters]`. One failure leaves no task with an H. All are then NaN, so that
+    /// all adapt again with the guard; after that only the culprit is, so that the error names it.
     fn draw(self, count: usize, key: Key) -> Tensor<2> {
         let offsets = self.precision.and_then(|precision| precision.sample(count, key));
         let offsets = offsets.unwrap_or_else(|cause| {
             let spared =
-                |at| matches!(cause, InferError::NonFinite { task, .. } if task != at / count);
+                |at| matches!(cause, InferError::NonFinite { task, .. } if self.guarded && task != at / count);
             let marks = (0..self.tasks * count).map(|at| if spared(at) { 0.0 } else { f64::NAN });
             host::tensor(marks.collect(), [self.tasks, count, 1], &self.mode)
         });

@@ -48,12 +48,27 @@ pub(super) struct LogPrecision {
 impl LogPrecision {
     /// One step. `evidence` gives the number n and the sum of squares S of the values that have
     /// this precision τ, so that the score of ln τ is n/2 + shape − τ·(S/2 + rate).
-    fn step(self, step: &SteinKernel, evidence: impl FnOnce() -> [Tensor<3>; 2]) -> Self {
+    ///
+    /// A `guarded` step ends within 1 of the way from ln τ to where that score is zero.
+    fn step(
+        self,
+        step: &SteinKernel,
+        guarded: bool,
+        evidence: impl FnOnce() -> [Tensor<3>; 2],
+    ) -> Self {
         let Some(Gamma { shape, rate }) = self.prior else { return self };
         let [count, squares] = evidence();
-        let score = (count * 0.5 + shape) - self.values.clone().exp() * (squares * 0.5 + rate);
+        let (shape, rate) = (count * 0.5 + shape, squares * 0.5 + rate);
+        let score = shape.clone() - self.values.clone().exp() * rate.clone();
         let pulls = step.attraction.clone() * score + step.repulsion.clone() * self.values.clone();
-        Self { values: self.values + pulls.sum_dim(2).transpose(), ..self }
+        let mut change = pulls.sum_dim(2).transpose();
+        if guarded {
+            let way = ((shape / rate).log() - self.values.clone()).expand(change.dims());
+            change = change
+                .max_pair(way.clone().clamp_max(0.0) - 1.0)
+                .min_pair(way.clamp_min(0.0) + 1.0);
+        }
+        Self { values: self.values + change, ..self }
     }
 }
 
@@ -144,8 +159,8 @@ impl Particles {
         };
         Self {
             weights: of_weights.matmul(self.weights.clone()) + of_gradient.matmul(gradient),
-            noise: self.noise.clone().step(&step, || self.evidence(data)),
-            decay: self.decay.clone().step(&step, magnitudes),
+            noise: self.noise.clone().step(&step, stein.guarded, || self.evidence(data)),
+            decay: self.decay.clone().step(&step, stein.guarded, magnitudes),
         }
     }
 

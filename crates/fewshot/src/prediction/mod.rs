@@ -70,11 +70,14 @@ impl Prediction {
         self.parts.into_iter().map(|(_, part)| part).collect()
     }
 
-    /// The first task whose mean is not finite.
+    /// The first task whose mean or variance is not finite.
     pub(crate) fn diverged(&self) -> Option<usize> {
-        let mean = self.mean();
-        let broken = |row| mean.row(row).iter().any(|value| !value.is_finite());
-        (0..mean.tasks()).find(|&task| mean.rows_of(task).any(broken))
+        let both = |part: &dyn Hypothesis| {
+            part.mean().iter().zip(part.variance()).map(|(a, b)| a + b).collect()
+        };
+        let sums = self.ragged(self.expectation(both));
+        let broken = |row| sums.row(row).iter().any(|value| !value.is_finite());
+        (0..sums.tasks()).find(|&task| sums.rows_of(task).any(broken))
     }
 
     fn ragged(&self, values: Vec<f64>) -> Ragged {

@@ -293,13 +293,55 @@ fn only_a_descent_that_diverges_is_shortened<M: Method>(build: impl Build<M>) {
     assert!(fit(false)[1].abs() < 30.0, "{:?}", fit(false));
 }
 
+fn an_empty_support_set_gives_the_start<M: Method>(build: impl Build<M>) {
+    let functions = |steps, context: &[(f64, f64)]| {
+        let case = Case::new(SCALAR, line()).with(|inner| inner.test_steps = steps);
+        let learner = Learner::new(build(case, &cpu()).unwrap());
+        let found = predict(&learner, &pairs(context), pairs(&[(2.0, 0.0)]).inputs()).unwrap();
+        found.functions().iter().map(|of| of.values()[0]).collect::<Vec<_>>()
+    };
+    assert_close(&functions(3, &[]), &functions(0, &[]), 1e-6, "the prior");
+    assert_ne!(functions(3, &[(1.0, 5.0)]), functions(0, &[]));
+}
+
+fn a_task_that_overflows_leaves_the_others_their_spread<M: Method>(build: impl Build<M>) {
+    let first = |other: f64| {
+        let case = Case::new(SCALAR, line()).with(|inner| inner.test_steps = 40);
+        let learner = Learner::new(build(case, &cpu()).unwrap());
+        let context = pairs(&[(0.5, 1.0), (other, 1.0)]).gather([[0], [1]]);
+        let found = predict(&learner, &context, context.inputs()).unwrap();
+        found.functions().iter().map(|of| of.values()[0]).collect::<Vec<_>>()
+    };
+    assert_close(&first(100.0), &first(0.5), 1e-4, "the first task's functions");
+}
+
+#[test]
+fn bmaml_keeps_a_sane_noise_scale_on_far_more_rows_and_far_larger_labels() {
+    let method = Bmaml::new(SCALAR, line(), BmamlSettings::default(), Key::new(0), &cpu());
+    let learner = Learner::new(method.unwrap());
+    for (rows, size) in [(2_000, 3.0), (2, 1_000.0)] {
+        let context = pairs(&[(1.0, size), (1.0, -size)].repeat(rows / 2));
+        let found = predict(&learner, &context, pairs(&[(1.0, 0.0)]).inputs()).unwrap();
+        assert!(found.sd().values()[0] < 3.0 * size, "{:?}", found.sd());
+    }
+}
+
+#[test]
+fn a_batch_that_would_be_nearly_all_padding_is_refused() {
+    let learner = Learner::new(maml(1, None)(Case::new(SCALAR, line()), &cpu()).unwrap());
+    let lengths = (0..1_000).map(|task| vec![0; if task == 0 { 2_000 } else { 1 }]);
+    let context = pairs(&[(0.5, 1.0)]).gather(lengths);
+    assert_refused(predict(&learner, &context, context.inputs()), "one task has 2000 rows");
+}
+
 /// A module of tests for one method: the common ones, and those that follow its builder.
 macro_rules! suite {
     ($name:ident, $build:expr $(, $test:ident)*) => {
         mod $name {
             use super::*;
             suite!(@tests $build, conforms, adapting_keeps_no_graph, learns, refuses_bad_settings,
-                names_the_task_that_diverges, only_a_descent_that_diverges_is_shortened $(, $test)*);
+                names_the_task_that_diverges, only_a_descent_that_diverges_is_shortened,
+                a_task_that_overflows_leaves_the_others_their_spread $(, $test)*);
         }
     };
     (@tests $build:expr, $($test:ident),*) => {
@@ -315,13 +357,36 @@ fn bmaml(loss: BmamlLoss) -> impl Build<Bmaml> {
     move |case: Case, on: &Device| case.bmaml_with(loss, on)
 }
 
-suite!(plain, maml(1, None), meta_gradients_are_exact, orders_agree_without_a_rate);
-suite!(ensemble, maml(2, None), meta_gradients_are_exact);
-suite!(noisy_weights, maml(2, Some(Jitter::Weights(0.05))), meta_gradients_are_exact);
+suite!(
+    plain,
+    maml(1, None),
+    meta_gradients_are_exact,
+    orders_agree_without_a_rate,
+    an_empty_support_set_gives_the_start
+);
+suite!(ensemble, maml(2, None), meta_gradients_are_exact, an_empty_support_set_gives_the_start);
+suite!(
+    noisy_weights,
+    maml(2, Some(Jitter::Weights(0.05))),
+    meta_gradients_are_exact,
+    an_empty_support_set_gives_the_start
+);
 suite!(noisy_gradients, maml(1, Some(Jitter::Gradients(0.5))), meta_gradients_are_exact);
-suite!(llama, Case::llama, meta_gradients_are_exact, orders_agree_without_a_rate);
-suite!(abml, Case::abml, meta_gradients_are_exact, orders_agree_without_a_rate);
-suite!(platipus, Case::platipus, meta_gradients_are_exact);
+suite!(
+    llama,
+    Case::llama,
+    meta_gradients_are_exact,
+    orders_agree_without_a_rate,
+    an_empty_support_set_gives_the_start
+);
+suite!(
+    abml,
+    Case::abml,
+    meta_gradients_are_exact,
+    orders_agree_without_a_rate,
+    an_empty_support_set_gives_the_start
+);
+suite!(platipus, Case::platipus, meta_gradients_are_exact, an_empty_support_set_gives_the_start);
 suite!(mixture, bmaml(BmamlLoss::Mixture), meta_gradients_are_exact, orders_agree_without_a_rate);
 suite!(marginal, bmaml(BmamlLoss::Marginal), meta_gradients_are_exact);
 // Its leaders are constants, so its gradient is checked against a reference that holds them still.

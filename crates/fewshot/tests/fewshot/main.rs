@@ -1,5 +1,6 @@
 //! The few-shot methods, through their public API.
 
+mod alpaca;
 mod bayesian_lda;
 mod black_box;
 mod conformance;

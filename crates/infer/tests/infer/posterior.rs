@@ -50,6 +50,25 @@ fn minibatches_are_unbiased() {
 }
 
 #[test]
+fn a_short_task_beside_a_long_one_keeps_all_its_rows_in_a_minibatch() {
+    let network = priorwise_ops::Layers::vector(1).dense(1).build().unwrap();
+    let column = |value: fn(usize) -> f64| {
+        host::tensor((0..200).map(value).collect(), [2, 100, 1], &double())
+    };
+    let (inputs, labels) = (column(|at| at as f64 / 50.0), column(|at| (at % 7) as f64));
+    let examples = priorwise_ops::Examples {
+        inputs,
+        labels,
+        shares: column(|at| f64::from(!(3..100).contains(&at))),
+    };
+    let (likelihood, prior) = (Likelihood::Gaussian { noise_sd: 1.0 }, Prior::Gaussian { sd: 1.0 });
+    let whole = NetworkPosterior::new(&network, &examples, likelihood, prior).unwrap();
+    let [expected, found] = [whole.clone(), whole.minibatch(5, Key::new(0)).unwrap()]
+        .map(|of| host::values(of.evaluate(whole.initial(1, Key::new(1)).unwrap()).unwrap().score));
+    assert_close(&found[..2], &expected[..2], 1e-9);
+}
+
+#[test]
 fn each_particle_predicts_with_its_own_weights_and_its_tasks_moments() {
     let network = kfac::convolutional(true).with_support(&[4, 3]);
     let examples = kfac::random_examples(&network, 4);

@@ -5,7 +5,7 @@ mod collect;
 mod minibatch;
 mod settings;
 
-use std::{f64::consts::PI, sync::Arc};
+use std::sync::Arc;
 
 pub use advantage::generalised_advantages;
 use burn::tensor::Tensor;
@@ -14,7 +14,7 @@ use minibatch::{Objective, shard_size};
 use priorwise_core::{
     Arrays, Environment, Key, Scalars, SettingError, TrainError, Trainer, arrays::MissingArray,
 };
-use priorwise_models::{Adam, parameters};
+use priorwise_models::{Adam, cosine_decay, parameters};
 use priorwise_ops::{AdamStep, read};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
@@ -136,7 +136,7 @@ impl<P: Policy> Ppo<P> {
     fn update(&mut self, trials: &[Trial], iteration: usize, key: Key) -> [f64; 5] {
         let PpoSettings { epochs, minibatches, .. } = self.settings;
         let progress = iteration as f64 / self.iterations() as f64;
-        let rate = self.settings.learning_rate * (1.0 + (PI * progress).cos()) / 2.0;
+        let rate = self.settings.learning_rate * cosine_decay(progress);
         let entropy_weight = self.settings.entropy_weight * (1.0 - progress);
         let device = device_of(&self.policy);
         let term_weights =

@@ -40,7 +40,7 @@ pub const EXPERIMENT: Experiment = Experiment {
 const SHOTS: usize = 10;
 const POOLS: [usize; 2] = [100, 1000];
 /// The methods that `quick` runs, on the smaller pool.
-const QUICK: [&str; 5] = ["maml", "maml-one-step", "bmaml-chaser", "platipus", "versa"];
+const QUICK: [&str; 6] = ["maml", "maml-one-step", "bmaml-chaser", "platipus", "alpaca", "versa"];
 
 fn setting(pool: usize) -> String {
     format!("tasks={pool}")
@@ -56,8 +56,11 @@ fn by_gradients(test_steps: usize) -> Vec<(&'static str, Vec<Contender>)> {
     };
     let enter = |design, iterations| Contender::new(design, &[40; 3], (iterations, 10, 0.01));
     let plain = |adaptation| MamlSettings { adaptation, ..MamlSettings::default() };
-    let maml =
-        |steps, rate, iterations| enter(Design::Maml(plain(descent(steps, rate))), iterations);
+    // The baseline is compared by its MSE, so that is what tunes and stops it.
+    let maml = |steps, rate, guarded, iterations| {
+        let adaptation = Adaptation { guarded, ..descent(steps, rate) };
+        Contender { by_mse: true, ..enter(Design::Maml(plain(adaptation)), iterations) }
+    };
     let adaptation = descent(5, 0.007);
     let noisy = MamlSettings { jitter: Some(Jitter::Weights(0.02)), ..plain(adaptation) };
     // A rare huge gradient can silence a member for good, so the ensemble clips harder.
@@ -80,8 +83,16 @@ fn by_gradients(test_steps: usize) -> Vec<(&'static str, Vec<Contender>)> {
         ..particles
     };
     vec![
-        ("maml", vec![maml(5, 0.01, 5000), maml(5, 0.007, 5000), maml(10, 0.007, 3000)]),
-        ("maml-one-step", vec![maml(1, 0.01, 10_000), maml(1, 0.005, 10_000)]),
+        (
+            "maml",
+            vec![
+                maml(5, 0.01, false, 5000),
+                maml(5, 0.01, true, 5000),
+                maml(5, 0.007, false, 5000),
+                maml(10, 0.007, false, 3000),
+            ],
+        ),
+        ("maml-one-step", vec![maml(1, 0.01, true, 10_000), maml(1, 0.005, true, 10_000)]),
         ("maml-noise", vec![enter(Design::Maml(noisy), 5000)]),
         ("emaml", vec![ensemble]),
         ("llama", vec![enter(Design::Llama(llama), 4000)]),
@@ -92,7 +103,8 @@ fn by_gradients(test_steps: usize) -> Vec<(&'static str, Vec<Contender>)> {
     ]
 }
 
-/// Each black-box method's candidate. They overfit a small pool early, so they train less on it.
+/// The candidate of each method without inner steps. Black boxes overfit a small pool early, so they
+/// train less on it.
 fn by_one_pass(pool: usize) -> Vec<(&'static str, Vec<Contender>)> {
     let iterations = if pool == POOLS[0] { 2000 } else { 8000 };
     let enter = |design| vec![Contender::new(design, &[], (iterations, 10, 0.003))];
@@ -102,6 +114,10 @@ fn by_one_pass(pool: usize) -> Vec<(&'static str, Vec<Contender>)> {
             BlackBoxSettings { architecture: with(head), prior_share: 0.0 },
             EnsembleSettings { members, bootstrap: false },
         )
+    };
+    let conjugate = |members| {
+        let design = Design::Alpaca(EnsembleSettings { members, bootstrap: false });
+        vec![Contender::new(design, &[40; 3], (1500, 10, 0.01))]
     };
     let gaussian = || HeadSettings::Gaussian(Noise::AtLeast(0.1));
     let energy = EnergySettings { width: 16, scale: 2.0, ..EnergySettings::default() };
@@ -113,6 +129,8 @@ fn by_one_pass(pool: usize) -> Vec<(&'static str, Vec<Contender>)> {
         })
     };
     vec![
+        ("alpaca", conjugate(1)),
+        ("alpaca-ensemble", conjugate(5)),
         ("gaussian-head", enter(boxed(gaussian(), 1))),
         ("mixture-head", enter(boxed(HeadSettings::Mixture(<_>::default()), 1))),
         ("energy-head", enter(boxed(HeadSettings::Energy(energy), 1))),

@@ -8,10 +8,10 @@ use priorwise_core::{
     fewshot::{FewShot, Labelled, Ragged},
 };
 use priorwise_fewshot::{
-    BayesianLda, Ensemble, EnsembleSettings, Error, MetaTrainer, Method, Prediction, Training,
-    Versa, VersaSettings,
+    Alpaca, BayesianLda, Ensemble, EnsembleSettings, Error, MetaTrainer, Method, Prediction,
+    Training, Versa, VersaSettings,
     black_box::{AmortisedSettings, AmortisedVi, BlackBox, BlackBoxSettings, FeatureNetworks},
-    evaluation::{self, Tempered},
+    evaluation::{self, PerTask, Tempered},
     gradient::{
         Abml, AbmlSettings, Bmaml, BmamlSettings, Llama, LlamaSettings, Maml, MamlSettings,
         Platipus, PlatipusSettings,
@@ -41,6 +41,7 @@ pub enum Design {
     Versa(VersaSettings),
     Protonet { sharpness: f32 },
     Lda {},
+    Alpaca(EnsembleSettings),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,6 +51,9 @@ pub struct Contender {
     /// The widths that [`Course::body`] gets. With none, a black-box learner sees raw inputs.
     pub widths: Vec<usize>,
     pub training: Training,
+    /// Whether validation judges it by the MSE, and not by the NLL.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_mse: bool,
 }
 
 impl Contender {
@@ -60,32 +64,17 @@ impl Contender {
         (iterations, tasks, learning_rate): (usize, usize, f64),
     ) -> Self {
         let training = Training { iterations, tasks, learning_rate, ..Training::default() };
-        Self { design, widths: widths.into(), training }
+        Self { design, widths: widths.into(), training, by_mse: false }
+    }
+
+    fn metric(&self) -> fn(&Prediction, &Ragged) -> Result<PerTask, Error> {
+        if self.by_mse { evaluation::mse } else { evaluation::nll }
     }
 
     /// What `tier` affords of `candidates`, which are sized for `full` and begin with the likeliest.
     pub fn at(tier: Tier, mut candidates: Vec<Self>) -> Vec<Self> {
-        // TUNING
-        if let Ok(text) = std::env::var("PW") {
-            fn merge(into: &mut Value, patch: &Value) {
-                match patch.as_object().filter(|_| into.is_object()) {
-                    Some(fields) => fields.iter().for_each(|(name, value)| {
-                        if value.is_null() {
-                            into.as_object_mut().unwrap().remove(name);
-                        } else {
-                            merge(&mut into[name], value)
-                        }
-                    }),
-                    None => *into = patch.clone(),
-                }
-            }
-            let mut value = json!(candidates[0]);
-            merge(&mut value, &text.parse().unwrap());
-            return serde_json::from_value(value).map_or(candidates, |one| vec![one]);
-        }
-        // END TUNING
         candidates.truncate(if tier == Tier::Full { usize::MAX } else { 1 });
-        for Self { design, widths, training } in &mut candidates {
+        for Self { design, widths, training, .. } in &mut candidates {
             match tier {
                 Tier::Smoke => {
                     (training.iterations, training.tasks) = (2, 2);
@@ -126,7 +115,7 @@ pub struct Winner {
 }
 
 impl Course {
-    /// Trains each of `candidates`, and keeps the one with the least NLL on the validation tasks.
+    /// Trains each of `candidates`, and keeps the one with the least error on the validation tasks.
     pub fn best(&self, bench: &Bench, candidates: &[Contender]) -> anyhow::Result<Winner> {
         let (validation, key) = (&*self.validation, self.keys.sampling);
         let classifies = matches!(self.source.shape().target, Target::Class(_));
@@ -138,25 +127,29 @@ impl Course {
                 chosen["temperature"] = json!(tempered.temperature);
                 calibrated = AnyLearner::new(tempered);
             }
-            let nll = evaluation::score(&calibrated, validation, key, evaluation::nll)?.mean();
-            Ok((Winner { learner, calibrated, chosen }, nll))
+            let error = evaluation::score(&calibrated, validation, key, contender.metric())?.mean();
+            Ok((Winner { learner, calibrated, chosen }, error))
         };
         Ok(few_shot::tune(candidates, fit)?.1)
     }
 
-    /// Trains `one` under `name`, and stops early by its NLL on the validation tasks.
+    /// Trains `one` under `name`, and stops early by its error on the validation tasks.
     pub fn train(&self, bench: &Bench, name: &str, one: &Contender) -> anyhow::Result<AnyLearner> {
         let (shape, key, device) = (self.source.shape(), self.keys.weights, &bench.device);
         let body = (self.body)(&one.widths);
         let network = body.clone().dense(shape.target.outputs()).build()?;
         let inputs = (!one.widths.is_empty()).then(|| body.build()).transpose()?;
-        let run = (bench, name, one.training);
+        let run = (bench, name, one);
         match one.design.clone() {
             Design::Maml(with) => self.run(run, Maml::new(shape, network, with, key, device)?),
             Design::Llama(with) => self.run(run, Llama::new(shape, network, with, key, device)?),
             Design::Abml(with) => self.run(run, Abml::new(shape, network, with, key, device)?),
             Design::Bmaml(with) => self.run(run, Bmaml::new(shape, network, with, key, device)?),
             Design::Versa(with) => self.run(run, Versa::new(shape, inputs, with, key, device)?),
+            Design::Alpaca(ensemble) => {
+                let member = |key| Alpaca::new(shape, inputs.clone(), key, device);
+                self.run(run, Ensemble::new(ensemble, key, member)?)
+            }
             Design::Lda {} => self.run(run, BayesianLda::new(shape, inputs, key, device)?),
             Design::Protonet { sharpness } => {
                 self.run(run, ProtoNet::new(shape, inputs, sharpness, key, device)?)
@@ -179,13 +172,14 @@ impl Course {
 
     fn run<M: Method + 'static>(
         &self,
-        (bench, name, training): (&Bench, &str, Training),
+        (bench, name, one): (&Bench, &str, &Contender),
         method: M,
     ) -> anyhow::Result<AnyLearner> {
         const CHECKS: usize = 5;
-        let nll = few_shot::criterion(evaluation::nll, self.validation.clone(), self.keys.sampling);
-        let trainer = MetaTrainer::new(method, self.source.clone(), training, self.keys.training)?;
-        Ok(AnyLearner::new(few_shot::train(bench, name, trainer.early_stopping(CHECKS, nll))?))
+        let error = few_shot::criterion(one.metric(), self.validation.clone(), self.keys.sampling);
+        let trainer =
+            MetaTrainer::new(method, self.source.clone(), one.training, self.keys.training)?;
+        Ok(AnyLearner::new(few_shot::train(bench, name, trainer.early_stopping(CHECKS, error))?))
     }
 }
 

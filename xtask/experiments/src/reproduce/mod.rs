@@ -205,7 +205,11 @@ fn plan(args: &Args, setup: &Setup) -> anyhow::Result<Vec<(&'static Experiment, 
     }
     let cells = || plan.iter().flat_map(|(_, cells)| cells);
     if let Some(only) = args.only.iter().find(|only| !cells().any(|cell| cell.is_named(only))) {
-        return Err(usage(names::unknown("cell of this tier", only, cells().flat_map(Cell::names))));
+        return Err(usage(names::unknown(
+            "cell of this tier",
+            only,
+            cells().flat_map(Cell::names),
+        )));
     }
     Ok(plan)
 }

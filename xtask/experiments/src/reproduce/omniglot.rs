@@ -16,7 +16,7 @@ use priorwise_data::{Mnist, Omniglot};
 use priorwise_fewshot::{
     MetaTrainer, Training, VersaSettings,
     evaluation::{self, Tasks},
-    gradient::{Adaptation, BmamlLoss, BmamlSettings, MamlSettings, Precision},
+    gradient::{Adaptation, MamlSettings},
     protonet::{ProtoNet, four_blocks},
 };
 use priorwise_ops::{Activation, Layers, Moments};
@@ -45,7 +45,7 @@ pub const EXPERIMENT: Experiment = Experiment {
 
 /// Ways and shots.
 const SIZES: [[usize; 2]; 4] = [[5, 1], [5, 5], [20, 1], [20, 5]];
-const ON_FEATURES: [&str; 5] = ["protonet", "maml-last-layer", "bmaml", "versa", "bayes-lda"];
+const ON_FEATURES: [&str; 4] = ["protonet", "maml-last-layer", "versa", "bayes-lda"];
 const BACKBONE: &str = "backbone";
 
 fn setting([ways, shots]: [usize; 2], shifted: bool) -> String {
@@ -111,16 +111,6 @@ fn candidates(method: &str, [ways, _]: [usize; 2]) -> Vec<Contender> {
         }
         "protonet" => vec![head(Design::Protonet { sharpness: 1.0 }, &[], 1e-2)],
         "bayes-lda" => vec![head(Design::Lda {}, &[], 2e-2)],
-        "bmaml" => {
-            let settings = BmamlSettings {
-                adaptation: Adaptation { initial_gain: 0.5, ..last(5, 0.3) },
-                particles: 5,
-                loss: BmamlLoss::Marginal,
-                weight_precision: Precision::fixed(0.01),
-                ..BmamlSettings::default()
-            };
-            vec![head(Design::Bmaml(settings), &[], 3e-3)]
-        }
         _ => {
             let settings = VersaSettings {
                 hidden: vec![64],
@@ -161,16 +151,6 @@ impl Characters {
             let own = validation.iter().enumerate().filter(|(at, _)| (at % 4 == 0) == tuning);
             own.map(|(_, class)| class.clone()).collect()
         };
-        let test = if std::env::var("OV").is_ok() { part(true) } else { test }; // TUNING
-        let digits = if std::env::var("OV").is_ok() {
-            Mnist::Train
-                .read(&data.clone().unwrap().join("mnist"))?
-                .into_iter()
-                .map(|c| Class { images: c.images.select(0..200), ..c })
-                .collect()
-        } else {
-            digits
-        }; // TUNING
         Ok(Self { training: train, held_out: part(false), validation: part(true), test, digits })
     }
 

@@ -81,12 +81,8 @@ impl<'a> Workplace<'a> {
         let (start, name) = (Instant::now(), cell.name());
         let folder = self.folder_of(&name);
         create_folder(&folder)?;
-        let bench = Bench {
-            workplace: self,
-            cell,
-            device: self.device.open()?,
-            device_name: self.device,
-        };
+        let bench =
+            Bench { workplace: self, cell, device: self.device.open()?, device_name: self.device };
         let Measured { chosen, scores, plots, curves, paired } =
             (cell.measure)(&bench).with_context(|| format!("{} {name}", self.experiment))?;
         let mut rows = Vec::new();
