@@ -188,7 +188,18 @@ fn bench_prints_its_sizes_and_wrong_names_are_wrong_calls() {
     let output = run(folder.path(), "bench rl2 pulls=4 trials=8 hidden=8");
     let line: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(line["hidden"] == 8 && line["arms"] == 5 && line["ms"].is_f64(), "{line}");
-    for line in ["bench rl3", "bench rl2 hiden=3", "reproduce bandits", "reproduce --only n=7"] {
+    for line in ["maml hidden=4", "bmaml hidden=4 steps=2", "protonet ways=2 filters=2 side=16"] {
+        let line: Value =
+            serde_json::from_slice(&run(folder.path(), &format!("bench {line}")).stdout).unwrap();
+        assert!(line["ms"].is_f64() && line["first"].is_f64(), "{line}");
+    }
+    for line in [
+        "bench maml tasks=0",
+        "bench rl3",
+        "bench rl2 hiden=3",
+        "reproduce bandits",
+        "reproduce --only n=7",
+    ] {
         assert_eq!(run(folder.path(), line).status.code(), Some(2), "{line}");
     }
 }
