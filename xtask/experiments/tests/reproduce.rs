@@ -112,9 +112,9 @@ fn a_shared_training_is_reused_only_when_resuming() {
     assert_eq!(changed(&backbone), trained);
 
     fs::write(&backbone, "damaged").unwrap();
-    let resumed = run(folder, "reproduce omniglot --tier smoke --only bmaml --resume");
+    let resumed = run(folder, "reproduce omniglot --tier smoke --only bayes-lda --resume");
     assert!(failure(resumed).contains("checkpoint.safetensors"));
-    assert_eq!(smoke(folder, "omniglot --only bmaml").1, 1);
+    assert_eq!(smoke(folder, "omniglot --only bayes-lda").1, 1);
 }
 
 #[test]
