@@ -6,6 +6,8 @@
 
 use burn::tensor::Tensor;
 use priorwise_models::host;
+use priorwise_ops::mix;
+pub use priorwise_ops::squared_distances;
 use serde::{Deserialize, Serialize};
 
 /// The choice of the repulsion c and the bandwidth h.
@@ -77,18 +79,6 @@ fn bandwidth(squares: &[f64], count: usize, convention: Convention) -> f64 {
     if typical > 1e-20 { typical / (count as f64).ln() } else { 1.0 }
 }
 
-/// |θᵢ − θⱼ|², `[tasks, M, M]`, of particles `[tasks, M, dimensions]`.
-pub fn squared_distances(particles: Tensor<3>) -> Tensor<3> {
-    // Far from the origin, the norms of particles that are not centred would swamp their distances.
-    let centred = particles.clone() - particles.detach().mean_dim(1);
-    let products = centred.clone().matmul(centred.transpose());
-    let [tasks, count, _] = products.dims();
-    let diagonal = burn::tensor::s![.., ..;count as isize + 1];
-    let norms = products.clone().reshape([tasks, count * count]).slice(diagonal);
-    let norms = norms.unsqueeze_dim::<3>(1);
-    norms.clone().transpose() + norms - products * 2.0
-}
-
 /// φ for `particles` and their `score` ∇log p, all `[tasks, M, dimensions]`.
 pub fn stein_direction(
     particles: Tensor<3>,
@@ -96,5 +86,5 @@ pub fn stein_direction(
     convention: Convention,
 ) -> Tensor<3> {
     let kernel = SteinKernel::new(squared_distances(particles.clone()), convention);
-    kernel.attraction.matmul(score) + kernel.repulsion.matmul(particles)
+    mix([(kernel.attraction, score), (kernel.repulsion, particles)])
 }

@@ -5,6 +5,7 @@ mod cpu;
 mod device;
 mod gru;
 mod network;
+mod particles;
 mod ppo;
 
 pub use adam::{AdamStep, squared_norm};
@@ -15,4 +16,5 @@ pub use network::{
     Activation, Channelwise, Conv, Dense, Descent, Examples, Factors, Layer, LayerError, Layers,
     Loss, Moments, Network, Order,
 };
+pub use particles::{mix, portable_squared_distances, squared_distances};
 pub use ppo::{PpoTarget, PpoTerms};

@@ -11,7 +11,7 @@ use burn::tensor::Tensor;
 use priorwise_core::{SettingError, settings::within};
 use priorwise_infer::stein::{Convention, SteinKernel, squared_distances};
 use priorwise_models::{LOG_ROOT_TWO_PI, host};
-use priorwise_ops::Loss;
+use priorwise_ops::{Loss, mix};
 use serde::{Deserialize, Serialize};
 
 use super::{Gamma, objective::Objective};
@@ -158,7 +158,7 @@ impl Particles {
             [host::tensor(vec![size as f64], [1; 3], &squares), squares]
         };
         Self {
-            weights: of_weights.matmul(self.weights.clone()) + of_gradient.matmul(gradient),
+            weights: mix([(of_weights, self.weights.clone()), (of_gradient, gradient)]),
             noise: self.noise.clone().step(&step, stein.guarded, || self.evidence(data)),
             decay: self.decay.clone().step(&step, stein.guarded, magnitudes),
         }

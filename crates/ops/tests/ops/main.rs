@@ -5,5 +5,6 @@ mod gru;
 mod harness;
 mod layers;
 mod network;
+mod particles;
 mod ppo;
 mod pytorch;
