@@ -88,7 +88,7 @@ impl Plan {
         let full = Self {
             seed: setup.seed,
             architecture,
-            training: training(32_000, 16),
+            training: training(90_000, 16),
             samples: 32,
             candidates: vec![(0.05, 1200), (0.1, 1200), (0.2, 1200), (0.14, 3000), (0.2, 3000)],
             validation_tasks: 100,
