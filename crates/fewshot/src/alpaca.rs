@@ -132,8 +132,7 @@ impl Method for Alpaca {
     }
 
     fn condition(&self, support: &Points, _: Key) -> Self::Posterior {
-        let embedding = self.embedding.frozen(support);
-        let features = support.with_inputs(embedding.forward(support.inputs.clone()));
+        let (embedding, features) = self.embedding.frozen(support);
         (embedding, self.posterior(&features))
     }
 

@@ -137,8 +137,7 @@ impl Method for BayesianLda {
     }
 
     fn condition(&self, support: &Points, _: Key) -> Self::Posterior {
-        let embedding = self.embedding.frozen(support);
-        let features = support.with_inputs(embedding.forward(support.inputs.clone()));
+        let (embedding, features) = self.embedding.frozen(support);
         (embedding, self.posterior(&features))
     }
 

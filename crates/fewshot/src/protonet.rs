@@ -102,9 +102,9 @@ impl ProtoNet {
         let scale = (self.log_sharpness.val().without_autodiff() * 0.5).exp();
         let all = rows.gather(Some(0..rows.rows()));
         let Queries { inputs, counts } = Queries::new(&all, self.shape.inputs, &scale)?;
-        let unlabelled = Points { labels: inputs.clone(), inputs: inputs.clone(), counts };
-        let embedding = self.embedding.frozen(&unlabelled);
-        let centre = embedding.forward(inputs).mean_dim(1);
+        let unlabelled = Points { labels: inputs.clone(), inputs, counts };
+        let (embedding, features) = self.embedding.frozen(&unlabelled);
+        let centre = features.inputs.mean_dim(1);
         Ok(Extractor { embedding, inputs: self.shape.inputs, centre, scale })
     }
 
@@ -145,9 +145,8 @@ impl Method for ProtoNet {
     }
 
     fn condition(&self, support: &Points, _: Key) -> Prototypes {
-        let embedding = self.embedding.frozen(support);
-        let means = class_means(embedding.forward(support.inputs.clone()), support.labels.clone());
-        Prototypes { embedding, means }
+        let (embedding, features) = self.embedding.frozen(support);
+        Prototypes { embedding, means: class_means(features.inputs, features.labels) }
     }
 
     fn predict(&self, prototypes: &Prototypes, queries: &Queries, _: Key) -> Prediction {

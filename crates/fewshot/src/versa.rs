@@ -177,8 +177,7 @@ impl Method for Versa {
     }
 
     fn condition(&self, support: &Points, key: Key) -> Classifiers {
-        let embedding = self.embedding.frozen(support);
-        let features = support.with_inputs(embedding.forward(support.inputs.clone()));
+        let (embedding, features) = self.embedding.frozen(support);
         let DiagonalGaussian { mean, log_sd } = self.weights(&features);
         let [tasks, classes, width] = mean.dims();
         let noise =

@@ -114,9 +114,8 @@ impl Model {
 
     /// Keeps what `encode` makes of the support set's features.
     pub fn condition(&self, support: &Points, encode: impl FnOnce(&Points) -> Tensor<3>) -> Codes {
-        let embedding = self.embedding.frozen(support);
-        let codes = encode(&support.with_inputs(embedding.forward(support.inputs.clone())));
-        Codes { codes, embedding }
+        let (embedding, features) = self.embedding.frozen(support);
+        Codes { codes: encode(&features), embedding }
     }
 
     pub fn predict(&self, posterior: &Codes, queries: &Queries) -> Prediction {

@@ -98,10 +98,12 @@ impl Embedding {
         (support.with_inputs(of_support), query.with_inputs(of_query))
     }
 
-    /// Takes the moments of `support`, outside any graph.
-    pub fn frozen(&self, support: &Points) -> FrozenEmbedding {
+    /// Takes the moments of `support`, outside any graph, and gives it features for inputs.
+    pub fn frozen(&self, support: &Points) -> (FrozenEmbedding, Points) {
         let freeze = |net: &Net| Frozen::new(net.network(), net.weights(), support);
-        FrozenEmbedding(self.net.as_ref().map(freeze))
+        let frozen = FrozenEmbedding(self.net.as_ref().map(freeze));
+        let features = support.with_inputs(frozen.forward(support.inputs.clone()));
+        (frozen, features)
     }
 }
 

@@ -108,10 +108,7 @@ impl Adaptable {
 
     /// The head's loss on `examples`, which begin with the rows of `support`.
     pub fn objective(&self, support: &Points, examples: Examples) -> Objective {
-        let network = match self.head.couples_rows() {
-            true => self.head.with_support(&support.counts),
-            false => self.head.clone(),
-        };
+        let network = self.head.with_support(&support.counts);
         let loss = if self.regresses() { Loss::Squared } else { Loss::CrossEntropy };
         Objective { network, examples, loss, order: self.adaptation.order }
     }
