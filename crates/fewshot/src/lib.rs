@@ -10,6 +10,7 @@ pub mod evaluation;
 pub mod features;
 pub mod gradient;
 pub mod heads;
+pub mod joint;
 mod learner;
 mod outputs;
 mod points;

@@ -156,7 +156,7 @@ fn find(array: &Ragged, wrong: impl Fn(f64) -> bool) -> Option<(usize, usize, f6
     Some((task, row - array.rows_of(task).start, array.values()[at]))
 }
 
-fn check(array: &'static str, values: &Ragged, width: usize) -> Result<(), Error> {
+pub(crate) fn check(array: &'static str, values: &Ragged, width: usize) -> Result<(), Error> {
     values.check_width(width).map_err(|cause| Error::Array { array, cause })?;
     let first = find(values, |value| !(value as f32).is_finite());
     first.map_or(Ok(()), |(task, row, value)| Err(Error::NotFinite { array, task, row, value }))

@@ -11,6 +11,7 @@ mod gradient;
 mod gradient_equations;
 mod gradient_particles;
 mod heads;
+mod joint;
 mod prediction;
 mod protonet;
 mod toy;
