@@ -1,6 +1,6 @@
 //! Agents, and the loops that set them to work.
 
-use crate::{Action, Actions, End, Environment, EnvironmentError, Key, Rows, Spec, Steps};
+use crate::{Action, Actions, End, Environment, EnvironmentError, Key, Rows, Spec, Steps, Trials};
 
 /// A fixed way of acting that adapts within a trial.
 pub trait Agent: Send + Sync {
@@ -30,9 +30,17 @@ pub fn play(
     environment: &dyn Environment,
     agent: &dyn Agent,
     keys: &[Key],
+    watch: impl FnMut(&Actions, &Steps),
+) -> Result<(), EnvironmentError> {
+    play_out(environment.begin(keys)?, agent.begin(&agent_keys(keys)), watch)
+}
+
+/// [`play`] on trials that have just begun.
+pub fn play_out(
+    mut trials: Box<dyn Trials + '_>,
+    mut actor: Box<dyn Actor + '_>,
     mut watch: impl FnMut(&Actions, &Steps),
 ) -> Result<(), EnvironmentError> {
-    let (mut trials, mut actor) = (environment.begin(keys)?, agent.begin(&agent_keys(keys)));
     while !trials.over() {
         let actions = actor.act(trials.observations());
         let steps = trials.step(&actions)?;

@@ -77,19 +77,27 @@ impl<F: TaskFamily> Environment for F {
     }
 
     fn begin(&self, keys: &[Key]) -> Result<Box<dyn Trials + '_>, EnvironmentError> {
-        let spec = TaskFamily::spec(self);
-        let mut observations = Rows::zeros(keys.len(), spec.observation.width());
-        let mut trials = Vec::with_capacity(keys.len());
-        for (row, &key) in keys.iter().enumerate() {
-            let (task, mut rng) = draw_task(self, key);
-            let state = self.start(&task, &mut rng);
-            self.observe(&state, observations.row_mut(row));
-            spec.check_observation(observations.row(row), 0)?;
-            trials.push(Trial { task, state, rng, episode: 0, episode_step: 0 });
-        }
-        let steps = Steps::new(&spec, keys.len());
-        Ok(Box::new(Batch { family: self, spec, trials, observations, steps, step: 0 }))
+        begin_on(self, keys.iter().map(|&key| draw_task(self, key)))
     }
+}
+
+/// Starts one trial on each of `tasks`, which are chosen and not drawn. Each comes with the
+/// generator for its starts and moves.
+pub fn begin_on<F: TaskFamily>(
+    family: &F,
+    tasks: impl ExactSizeIterator<Item = (F::Task, Rng)>,
+) -> Result<Box<dyn Trials + '_>, EnvironmentError> {
+    let (spec, count) = (TaskFamily::spec(family), tasks.len());
+    let mut observations = Rows::zeros(count, spec.observation.width());
+    let mut trials = Vec::with_capacity(count);
+    for (row, (task, mut rng)) in tasks.enumerate() {
+        let state = family.start(&task, &mut rng);
+        family.observe(&state, observations.row_mut(row));
+        spec.check_observation(observations.row(row), 0)?;
+        trials.push(Trial { task, state, rng, episode: 0, episode_step: 0 });
+    }
+    let steps = Steps::new(&spec, count);
+    Ok(Box::new(Batch { family, spec, trials, observations, steps, step: 0 }))
 }
 
 impl<F: TaskFamily> Trials for Batch<'_, F> {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use burn::tensor::Device;
-use priorwise_classic::{Bandit, BanditSettings};
+use priorwise_classic::{
+    Bandit, BanditSettings,
+    maze::{Maze, MazeSettings},
+};
 use priorwise_core::{Agent, Arrays, Environment, Oracle, Spec, Trainer, names};
 use priorwise_models::parameters;
 use priorwise_rl::{
@@ -51,13 +54,22 @@ pub struct AlgorithmEntry {
 }
 
 /// Every environment.
-pub const ENVIRONMENTS: &[EnvironmentEntry] = &[EnvironmentEntry {
-    id: "bandit",
-    summary: "Bernoulli arms whose chances are drawn from U(0, 1) for each trial",
-    defaults: || merged(json!([BanditSettings::default()])),
-    build: |recipe| Ok(Arc::new(Bandit::new(recipe.part()?)?)),
-    oracle: Some(|recipe| Ok(Box::new(Bandit::new(recipe.part()?)?))),
-}];
+pub const ENVIRONMENTS: &[EnvironmentEntry] = &[
+    EnvironmentEntry {
+        id: "bandit",
+        summary: "Bernoulli arms whose chances are drawn from U(0, 1) for each trial",
+        defaults: || merged(json!([BanditSettings::default()])),
+        build: |recipe| Ok(Arc::new(Bandit::new(recipe.part()?)?)),
+        oracle: Some(|recipe| Ok(Box::new(Bandit::new(recipe.part()?)?))),
+    },
+    EnvironmentEntry {
+        id: "maze",
+        summary: "Reach a goal in a random grid maze, from its bearing and the walls nearby",
+        defaults: || merged(json!([MazeSettings::default()])),
+        build: |recipe| Ok(Arc::new(Maze::new(recipe.part()?)?)),
+        oracle: None,
+    },
+];
 
 /// Every algorithm.
 pub const ALGORITHMS: &[AlgorithmEntry] = &[

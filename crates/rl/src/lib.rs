@@ -6,6 +6,7 @@ mod learned_index;
 pub mod policy;
 pub mod ppo;
 mod rl2;
+pub mod testing;
 
 pub use error::SetupError;
 pub use learned_index::{LearnedIndex, LearnedIndexSettings};

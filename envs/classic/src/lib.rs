@@ -2,5 +2,6 @@
 
 mod bandit;
 mod bandit_optimum;
+pub mod maze;
 
 pub use bandit::{Bandit, BanditSettings};
