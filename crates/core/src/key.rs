@@ -11,7 +11,7 @@ pub type Rng = rand_chacha::ChaCha8Rng;
 ///
 /// A stream depends only on the seed and the path of names and indices that leads to it, so
 /// threads and extra draws elsewhere cannot change it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(u64);
 
 impl Key {
