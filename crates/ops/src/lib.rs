@@ -14,7 +14,7 @@ pub use device::{DeviceError, DeviceName, read};
 pub use gru::Gru;
 pub use network::{
     Activation, Channelwise, Conv, Dense, Descent, Examples, Factors, Layer, LayerError, Layers,
-    Loss, Moments, Network, Order,
+    Loss, Moments, Network, Order, Stencil,
 };
 pub use particles::{mix, portable_squared_distances, squared_distances};
 pub use ppo::{PpoTarget, PpoTerms};

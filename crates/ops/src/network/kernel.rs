@@ -127,7 +127,7 @@ impl Batch {
     }
 }
 
-fn cut(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn cut(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     rows.clone().step_by(size).map(move |first| first..rows.end.min(first + size))
 }
 

@@ -10,6 +10,7 @@ mod kernel;
 mod layer;
 mod linear;
 mod portable;
+mod stencil;
 mod sweep;
 mod windows;
 
@@ -24,6 +25,7 @@ pub use dense::Dense;
 pub use descent::{Descent, Examples, Loss, Order};
 pub use layer::Layer;
 pub use portable::Factors;
+pub use stencil::Stencil;
 
 use crate::cpu;
 

@@ -8,3 +8,4 @@ mod network;
 mod particles;
 mod ppo;
 mod pytorch;
+mod stencil;
