@@ -12,6 +12,7 @@ pub mod fewshot;
 pub mod images;
 mod key;
 pub mod names;
+pub mod pixels;
 pub mod settings;
 pub mod space;
 pub mod summary;
