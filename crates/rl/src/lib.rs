@@ -1,13 +1,16 @@
 #![doc = include_str!("../README.md")]
 
 pub mod bandit;
+pub mod control;
 mod error;
 mod learned_index;
 pub mod policy;
 pub mod ppo;
+mod reactive;
 mod rl2;
 pub mod testing;
 
 pub use error::SetupError;
 pub use learned_index::{LearnedIndex, LearnedIndexSettings};
+pub use reactive::Reactive;
 pub use rl2::{Rl2, Rl2Settings};

@@ -2,6 +2,7 @@
 
 mod bandit;
 mod bandit_optimum;
+pub mod cart_pole;
 pub mod maze;
 
 pub use bandit::{Bandit, BanditSettings};
