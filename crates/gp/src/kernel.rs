@@ -3,6 +3,8 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+pub use crate::stationary::{Correlation, Stationary};
+
 /// The Matérn-3/2 kernel with one rate (inverse length scale) per input:
 /// `k(a, b) = amplitude² (1 + s) e⁻ˢ`, where `s² = 3 Σ (rate_d δ_d)²`.
 ///

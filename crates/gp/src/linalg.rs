@@ -28,25 +28,32 @@ pub fn inner(a: MatRef<f64>, b: MatRef<f64>) -> f64 {
     (0..a.ncols()).map(column).sum()
 }
 
+/// `L` for a `covariance` `L Lᵀ`. Of either matrix, only the lower triangle counts.
+pub(crate) fn cholesky(mut covariance: Mat<f64>) -> Result<Mat<f64>, GpError> {
+    let size = covariance.nrows();
+    let scratch = cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
+    cholesky_in_place(
+        covariance.as_mut(),
+        Default::default(),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+        Default::default(),
+    )
+    .map_err(|_| GpError::NotPositiveDefinite)?;
+    Ok(covariance)
+}
+
 /// `L⁻¹` for a covariance `K = L Lᵀ`: it maps a draw from `N(0, K)` to white noise.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Whitener(#[serde(with = "stored")] Mat<f64>);
 
 impl Whitener {
     /// Factorises `covariance`, of which only the lower triangle is read.
-    pub fn new(mut covariance: Mat<f64>) -> Result<Self, GpError> {
+    pub fn new(covariance: Mat<f64>) -> Result<Self, GpError> {
         let size = covariance.nrows();
-        let scratch = cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
-        cholesky_in_place(
-            covariance.as_mut(),
-            Default::default(),
-            Par::Seq,
-            MemStack::new(&mut MemBuffer::new(scratch)),
-            Default::default(),
-        )
-        .map_err(|_| GpError::NotPositiveDefinite)?;
+        let factor = cholesky(covariance)?;
         let mut inverse = Mat::zeros(size, size);
-        invert_lower_triangular(inverse.as_mut(), covariance.as_ref(), Par::Seq);
+        invert_lower_triangular(inverse.as_mut(), factor.as_ref(), Par::Seq);
         Ok(Self(inverse))
     }
 

@@ -35,6 +35,12 @@ pub fn skewness(values: &[f64]) -> f64 {
     mean(values.iter().map(|x| ((x - centre) / sd).powi(3)))
 }
 
+/// `ln Σ exp(term)`, free of overflow.
+pub fn log_sum_exp(terms: impl Iterator<Item = f64> + Clone) -> f64 {
+    let most = terms.clone().fold(f64::MIN, f64::max);
+    most + terms.map(|term| (term - most).exp()).sum::<f64>().ln()
+}
+
 /// `Φ⁻¹(probability)`, by bisection in the nearer tail; NaN outside (0, 1).
 pub fn normal_quantile(probability: f64) -> f64 {
     let tail = probability.min(1.0 - probability);

@@ -1,6 +1,7 @@
 //! The generated families against their definitions.
 
 mod curves;
+mod functions;
 mod pictures;
 
 fn mean(values: impl IntoIterator<Item = f64>) -> f64 {

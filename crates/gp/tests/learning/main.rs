@@ -1,0 +1,4 @@
+//! The Gaussian processes, through their public API.
+
+mod hierarchical;
+mod plain;
