@@ -34,4 +34,6 @@ pub enum Error {
     NoQueries { task: usize },
     #[error("task {task} has no candidates left to label")]
     EmptyPool { task: usize },
+    #[error("the told point of task {search}, row {row} does not fit: {cause}")]
+    Told { search: usize, row: usize, cause: ShapeError },
 }

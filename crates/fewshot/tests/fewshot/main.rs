@@ -12,6 +12,7 @@ mod gradient_equations;
 mod gradient_particles;
 mod heads;
 mod joint;
+mod optimise;
 mod prediction;
 mod protonet;
 mod toy;
