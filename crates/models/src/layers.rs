@@ -7,7 +7,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, Rng};
-use priorwise_ops::{Activation, Gru, Layer, Network};
+use priorwise_ops::{Activation, Gru, KeysAndValues, Layer, Network, Tokens, Transformer};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -18,14 +18,18 @@ fn affine_weights([fan_in, fan_out]: [usize; 2], gain: f32, rng: &mut Rng) -> Ve
     matrix.take(fan_in * fan_out).chain(iter::repeat_n(0.0, fan_out)).collect()
 }
 
+/// Unit scales, and then zero shifts.
+fn norm_weights(channels: usize) -> Vec<f32> {
+    [1.0, 0.0].map(|value| vec![value; channels]).concat()
+}
+
 /// Flat weights to start from. The last layer's matrix is `output_gain` times its usual size.
 pub fn initial_weights(network: &Network, output_gain: f32, key: Key) -> Vec<f32> {
     let (layers, mut rng) = (network.layers(), key.rng());
     let draw = |(index, layer): (usize, &Layer)| match layer.fans() {
         Some(fans) if index + 1 == layers.len() => affine_weights(fans, output_gain, &mut rng),
         Some(fans) => affine_weights(fans, 1.0, &mut rng),
-        // Scales, and then shifts.
-        None => [1.0, 0.0].map(|value| vec![value; layer.parameters() / 2]).concat(),
+        None => norm_weights(layer.parameters() / 2),
     };
     layers.iter().enumerate().flat_map(draw).collect()
 }
@@ -111,5 +115,42 @@ impl Recurrent {
     /// It starts from `start`, `[batch, hidden]`, or from zeros.
     pub fn forward(&self, inputs: Tensor<3>, start: Option<Tensor<2>>) -> Tensor<3> {
         self.gru.sequence(self.weights.val(), inputs, start, None)
+    }
+}
+
+/// A [`Transformer`] with its weights.
+#[derive(Module, Debug)]
+pub struct SetTransformer {
+    weights: Param<Tensor<1>>,
+    #[module(skip)]
+    shape: Transformer,
+}
+
+impl SetTransformer {
+    /// Its matrices start small, so that each layer starts near the identity.
+    pub fn new(shape: Transformer, key: Key, device: &Device) -> Self {
+        const GAIN: f32 = 0.6;
+        let mut rng = key.rng();
+        let draw = |fans: Option<[usize; 2]>| match fans {
+            Some(fans) => affine_weights(fans, GAIN, &mut rng),
+            None => norm_weights(shape.width),
+        };
+        let weights: Vec<_> = (0..shape.layers).flat_map(|_| shape.fans()).flat_map(draw).collect();
+        Self { weights: Param::from_tensor(Tensor::from_data(weights.as_slice(), device)), shape }
+    }
+
+    /// [`Transformer::forward`].
+    pub fn forward(&self, tokens: Tokens, context: usize, counts: &[usize]) -> Tensor<3> {
+        self.shape.forward(self.weights.val(), tokens, context, counts)
+    }
+
+    /// [`Transformer::remember`].
+    pub fn remember(&self, tokens: Tokens, counts: &[usize]) -> KeysAndValues {
+        self.shape.remember(self.weights.val(), tokens, counts)
+    }
+
+    /// [`Transformer::read`].
+    pub fn read(&self, memory: &KeysAndValues, tokens: Tokens) -> Tensor<3> {
+        self.shape.read(self.weights.val(), memory, tokens)
     }
 }

@@ -9,5 +9,5 @@ pub mod parameters;
 
 pub use adam::{Adam, cosine_decay};
 pub use distributions::{DiagonalGaussian, LOG_ROOT_TWO_PI, log_sum_exp};
-pub use layers::{Net, Recurrent, initial_weights};
+pub use layers::{Net, Recurrent, SetTransformer, initial_weights};
 pub use mixture::GaussianMixture;

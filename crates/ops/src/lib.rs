@@ -1,14 +1,17 @@
 #![doc = include_str!("../README.md")]
 
 mod adam;
+mod attention;
 mod cpu;
 mod device;
 mod gru;
 mod network;
 mod particles;
 mod ppo;
+mod transformer;
 
 pub use adam::{AdamStep, squared_norm};
+pub use attention::{attention, portable_attention};
 pub use cpu::{is_host, matrix_product_peak};
 pub use device::{DeviceError, DeviceName, read};
 pub use gru::Gru;
@@ -18,3 +21,4 @@ pub use network::{
 };
 pub use particles::{mix, portable_squared_distances, squared_distances};
 pub use ppo::{PpoTarget, PpoTerms};
+pub use transformer::{KeysAndValues, Tokens, Transformer};

@@ -6,7 +6,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, episodes::TaskShape, settings::within};
-use priorwise_models::{DiagonalGaussian, host};
+use priorwise_models::DiagonalGaussian;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,6 +19,12 @@ use crate::{Error, Method, Points, Prediction, Queries};
 const LEAST_SD: f64 = 1e-3;
 /// Scales every deviation down. Early in training, wide draws would drown the support set.
 const LOG_SD_SHIFT: f64 = -2.0;
+
+/// q(z | set), from a [`SetEncoder`](super::SetEncoder)'s summary of the set.
+pub(crate) fn latent_from(summary: Tensor<3>) -> DiagonalGaussian<3> {
+    let DiagonalGaussian { mean, log_sd } = DiagonalGaussian::from_outputs(summary, LEAST_SD);
+    DiagonalGaussian { mean, log_sd: log_sd + LOG_SD_SHIFT }
+}
 
 /// What training maximises for a support set S and a query set Q, divided by the size of Q.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,34 +106,22 @@ impl AmortisedVi {
         Ok(Self { model, settings })
     }
 
-    /// q(z | set), from the mean code of the set's rows, `[tasks, 1, width]`, and its size.
-    fn latent(&self, mean: Tensor<3>, sizes: &[usize]) -> DiagonalGaussian<3> {
-        let outputs = self.model.encoder.summarise(mean, sizes);
-        let DiagonalGaussian { mean, log_sd } = DiagonalGaussian::from_outputs(outputs, LEAST_SD);
-        DiagonalGaussian { mean, log_sd: log_sd + LOG_SD_SHIFT }
-    }
-
     /// The distribution that training draws z from, and the one that its KL term is taken against.
     fn proposal_and_reference(
         &self,
         support: &Points,
         query: &Points,
     ) -> (DiagonalGaussian<3>, Option<DiagonalGaussian<3>>) {
-        if self.settings.objective != Objective::AgainstSupport {
-            let mean = support.mean(self.model.encoder.rows(support));
-            let against_prior = self.settings.objective == Objective::AgainstPrior;
-            let prior =
-                against_prior.then(|| self.latent(mean.zeros_like(), &vec![0; support.tasks()]));
-            return (self.latent(mean, &support.counts), prior);
+        let encoder = &self.model.encoder;
+        if self.settings.objective == Objective::AgainstSupport {
+            let [of_support, of_union] =
+                encoder.of_support_and_union(support, query).map(latent_from);
+            return (of_union, Some(of_support));
         }
-        let (of_support, of_query) = self.model.encoder.rows_of_both(support, query);
-        let (of_support, of_query) = (support.mean(of_support), query.mean(of_query));
-        let sizes: Vec<_> = support.counts.iter().zip(&query.counts).map(|(a, b)| a + b).collect();
-        let share =
-            query.counts.iter().zip(&sizes).map(|(&rows, &all)| rows as f64 / all.max(1) as f64);
-        let share = host::tensor(share.collect(), [query.tasks(), 1, 1], &of_query);
-        let of_union = of_support.clone() + (of_query - of_support.clone()) * share;
-        (self.latent(of_union, &sizes), Some(self.latent(of_support, &support.counts)))
+        let mean = support.mean(encoder.rows(support));
+        let prior = (self.settings.objective == Objective::AgainstPrior)
+            .then(|| encoder.summarise(mean.zeros_like(), &vec![0; support.tasks()]));
+        (latent_from(encoder.summarise(mean, &support.counts)), prior.map(latent_from))
     }
 }
 
@@ -154,8 +148,7 @@ impl Method for AmortisedVi {
 
     fn condition(&self, support: &Points, key: Key) -> Codes {
         self.model.condition(support, |support| {
-            let mean = support.mean(self.model.encoder.rows(support));
-            draw(&self.latent(mean, &support.counts), self.settings.samples, key)
+            draw(&latent_from(self.model.encoder.forward(support)), self.settings.samples, key)
         })
     }
 

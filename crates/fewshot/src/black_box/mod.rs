@@ -16,9 +16,11 @@ mod deterministic;
 mod model;
 mod parts;
 
+pub(crate) use amortised::latent_from;
 pub use amortised::{AmortisedSettings, AmortisedVi, Objective};
 pub use conditional_vae::{ConditionalVae, ConditionalVaeSettings};
 pub use deterministic::{BlackBox, BlackBoxSettings};
 pub use model::{Architecture, Codes, FeatureNetworks};
+pub(crate) use model::{draw, hide_some};
 pub(crate) use parts::perceptron;
 pub use parts::{Decoder, Embedding, FrozenEmbedding, SetEncoder};

@@ -126,13 +126,13 @@ impl Model {
 }
 
 /// Reparameterised draws from `latent`, `[tasks, 1, code]`, as `[tasks, samples, code]`.
-pub(super) fn draw(latent: &DiagonalGaussian<3>, samples: usize, key: Key) -> Tensor<3> {
+pub(crate) fn draw(latent: &DiagonalGaussian<3>, samples: usize, key: Key) -> Tensor<3> {
     let [tasks, _, code] = latent.mean.dims();
     latent.sample(host::standard_normal([tasks, samples, code], key, &latent.mean))
 }
 
 /// Takes all rows from each task with probability `share`, so that the prior is trained too.
-pub(super) fn hide_some(support: &Points, share: f64, key: Key) -> Points {
+pub(crate) fn hide_some(support: &Points, share: f64, key: Key) -> Points {
     let mut rng = key.child("hidden").rng();
     let counts = support.counts.iter().map(|&count| if rng.random_bool(share) { 0 } else { count });
     Points { counts: counts.collect(), ..support.clone() }

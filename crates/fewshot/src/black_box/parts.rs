@@ -1,12 +1,14 @@
 //! The networks that black-box learners are made of.
 
+use std::iter;
+
 use burn::{
     module::Module,
     tensor::{Device, Tensor},
 };
 use priorwise_core::{Key, SettingError, settings::within};
 use priorwise_models::{Net, host, parameters};
-use priorwise_ops::{Activation, Network};
+use priorwise_ops::{Activation, Layer, Network};
 
 use super::Architecture;
 use crate::{
@@ -176,6 +178,19 @@ impl SetEncoder {
         (self.row_codes(support, of_support.inputs), self.row_codes(query, of_query.inputs))
     }
 
+    /// The summaries of the support set, and of it and the queries together.
+    pub fn of_support_and_union(&self, support: &Points, query: &Points) -> [Tensor<3>; 2] {
+        let (of_support, of_query) = self.rows_of_both(support, query);
+        let (of_support, of_query) = (support.mean(of_support), query.mean(of_query));
+        let sizes: Vec<_> = support.counts.iter().zip(&query.counts).map(|(a, b)| a + b).collect();
+        let share =
+            query.counts.iter().zip(&sizes).map(|(&rows, &all)| rows as f64 / all.max(1) as f64);
+        let share = host::tensor(share.collect(), [query.tasks(), 1, 1], &of_query);
+        let of_union = of_support.clone() + (of_query - of_support.clone()) * share;
+        let of_union = self.summarise(of_union, &sizes);
+        [self.summarise(of_support, &support.counts), of_union]
+    }
+
     /// ρ of each of `means`, `[tasks, sets, width]`. The sets of task t have `sizes[t]` rows.
     pub fn summarise(&self, means: Tensor<3>, sizes: &[usize]) -> Tensor<3> {
         if !self.sees_size {
@@ -223,5 +238,33 @@ impl Decoder {
         ];
         let outputs = self.net.forward(Tensor::cat(pairs, 3).flatten(1, 2));
         outputs.reshape([tasks, functions, rows, self.net.network().outputs()])
+    }
+
+    /// [`Decoder::forward`] for `codes` that all rows share, `[tasks, functions, code]`. Beside many
+    /// rows, a code enters once, as a shift of the first layer's bias.
+    pub fn forward_shared(&self, codes: Tensor<3>, queries: Tensor<3>) -> Tensor<4> {
+        let ([tasks, functions, code], [_, rows, inputs]) = (codes.dims(), queries.dims());
+        let network = self.net.network();
+        if rows * code < network.parameters() {
+            return self.forward(codes.unsqueeze_dim(2), queries);
+        }
+        let widths: Vec<_> =
+            iter::once(inputs).chain(network.layers().iter().map(Layer::outputs)).collect();
+        let (rest, sets, first) =
+            (Network::dense(&widths, Activation::Relu), tasks * functions, widths[1]);
+        let sizes =
+            vec![code * first, inputs * first, first, rest.parameters() - (inputs + 1) * first];
+        let mut parts = self.net.weights().split_with_sizes(sizes, 1);
+        let shift = codes.flatten::<2>(0, 1).matmul(parts.remove(0).reshape([code, first]));
+        parts[1] = parts[1].clone() + shift;
+        let each = |part: Tensor<2>| part.clone().expand([sets, part.dims()[1]]);
+        let weights = Tensor::cat(parts.into_iter().map(each).collect(), 1);
+        let outputs = rest.forward(weights, host::repeat_each(queries, functions));
+        outputs.reshape([tasks, functions, rows, rest.outputs()])
+    }
+
+    /// For a decoder whose code has no width: `[tasks, rows, inputs]` to `[tasks, 1, rows, outputs]`.
+    pub fn forward_alone(&self, queries: Tensor<3>) -> Tensor<4> {
+        self.net.forward(queries).unsqueeze_dim(1)
     }
 }

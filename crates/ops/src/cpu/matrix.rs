@@ -62,7 +62,7 @@ impl<'a, T: Real> Matrix<'a, T> {
         }
     }
 
-    pub(super) fn shape(self) -> [usize; 2] {
+    pub(crate) fn shape(self) -> [usize; 2] {
         [self.rows, self.columns]
     }
 
@@ -94,6 +94,20 @@ pub(crate) fn set_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Ma
 /// `out += left · right`, row-major.
 pub(crate) fn add_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>) {
     whole_product(out, left, right, Accum::Add);
+}
+
+/// `out = scale · left · right`, in the first columns of rows that start `out_stride` apart.
+pub(crate) fn set_columns<T: Real>(
+    out: &mut [T],
+    out_stride: usize,
+    scale: T,
+    left: Matrix<'_, T>,
+    right: Matrix<'_, T>,
+) {
+    // Transposed, because faer's constructor for strided rows that can be written mixes up its strides.
+    let out =
+        MatMut::from_column_major_slice_with_stride_mut(out, right.columns, left.rows, out_stride);
+    matmul(out, Accum::Replace, right.view().transpose(), left.view().transpose(), scale, Par::Seq);
 }
 
 /// With a few rows or terms, as in one task's pass, faer is up to 1.7 times as fast as gemm.

@@ -16,7 +16,7 @@ pub(crate) use bridge::{Kernel, Pass, run, serves};
 pub(crate) use buffer::Buffer;
 pub(crate) use dual::{Dual, Moving, Number};
 pub use matrix::matrix_product_peak;
-pub(crate) use matrix::{Matrix, add_product, set_product};
+pub(crate) use matrix::{Matrix, add_product, set_columns, set_product};
 pub(crate) use panels::Panels;
 pub(crate) use real::Real;
 
@@ -77,4 +77,22 @@ pub(crate) fn chunks_or_empty<T>(values: &mut [T], size: usize, count: usize) ->
     let mut chunks: Vec<&mut [T]> = values.chunks_mut(size.max(1)).collect();
     chunks.resize_with(count, Default::default);
     chunks
+}
+
+/// Takes the first `length` values off `rest`.
+pub(crate) fn take_front<'a, T>(rest: &mut &'a mut [T], length: usize) -> &'a mut [T] {
+    rest.split_off_mut(..length).expect("the parts add up to the whole")
+}
+
+/// The successive parts of `values` that have these `sizes`.
+pub(crate) fn parts<T, const N: usize>(mut values: &[T], sizes: [usize; N]) -> [&[T]; N] {
+    sizes.map(|size| values.split_off(..size).expect("the parts add up to the whole"))
+}
+
+/// [`parts`], to fill.
+pub(crate) fn parts_mut<T, const N: usize>(
+    mut values: &mut [T],
+    sizes: [usize; N],
+) -> [&mut [T]; N] {
+    sizes.map(|size| take_front(&mut values, size))
 }

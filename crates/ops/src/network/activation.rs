@@ -36,7 +36,7 @@ impl Activation {
         }
     }
 
-    pub(super) fn apply_in_place<N: Number>(self, values: &mut [N]) {
+    pub(crate) fn apply_in_place<N: Number>(self, values: &mut [N]) {
         let zero = N::constant(0.0);
         vectorised!(match self {
             Self::Identity => {}
@@ -51,7 +51,7 @@ impl Activation {
         });
     }
 
-    pub(super) fn chain_in_place<N: Number>(self, slope: &mut [N], output: &[N]) {
+    pub(crate) fn chain_in_place<N: Number>(self, slope: &mut [N], output: &[N]) {
         let (pairs, zero) = (slope.iter_mut().zip(output), N::constant(0.0));
         vectorised!(match self {
             Self::Identity => {}

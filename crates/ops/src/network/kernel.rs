@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Network, sweep::Sweep};
-use crate::cpu::{Buffer, Kernel, LEAST_JOB, Pass, Real, chunks_or_empty, into_sum};
+use crate::cpu::{Buffer, Kernel, LEAST_JOB, Pass, Real, chunks_or_empty, into_sum, take_front};
 
 /// The most rows that pass through all layers together, and the most numbers that they keep.
 const TILE: usize = 128;
@@ -129,10 +129,6 @@ impl Batch {
 
 pub(super) fn cut(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     rows.clone().step_by(size).map(move |first| first..rows.end.min(first + size))
-}
-
-fn take_front<'a, T>(rest: &mut &'a mut [T], length: usize) -> &'a mut [T] {
-    rest.split_off_mut(..length).expect("the parts add up to the whole")
 }
 
 fn rows_of<'a, T>(all: &'a [T], rows: &Range<usize>, width: usize) -> &'a [T] {

@@ -19,11 +19,13 @@ use std::{ops::Range, sync::Arc};
 pub use activation::Activation;
 pub use builder::{LayerError, Layers};
 use burn::tensor::Tensor;
+pub(crate) use channelwise::EPSILON;
 pub use channelwise::{Channelwise, Moments};
 pub use conv::Conv;
 pub use dense::Dense;
 pub use descent::{Descent, Examples, Loss, Order};
 pub use layer::Layer;
+pub(crate) use linear::Unpacked;
 pub use portable::Factors;
 pub use stencil::Stencil;
 

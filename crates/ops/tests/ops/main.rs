@@ -9,3 +9,4 @@ mod particles;
 mod ppo;
 mod pytorch;
 mod stencil;
+mod transformer;

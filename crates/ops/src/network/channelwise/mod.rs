@@ -13,7 +13,7 @@ use super::{
 };
 
 /// What is added to a variance before its root is taken.
-const EPSILON: f64 = 1e-5;
+pub(crate) const EPSILON: f64 = 1e-5;
 
 /// The values whose mean and variance a normalisation uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
