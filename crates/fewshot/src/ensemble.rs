@@ -4,7 +4,7 @@ use burn::{
     module::{Module, ModuleDisplay},
     tensor::Tensor,
 };
-use priorwise_core::{Key, SettingError, episodes::TaskShape, settings::within};
+use priorwise_core::{Key, SettingError, episodes::TaskShape, fewshot::Ragged, settings::within};
 use priorwise_models::host;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -112,6 +112,10 @@ impl<M: Method + ModuleDisplay> Method for Ensemble<M> {
 
     fn needs_every_class(&self) -> bool {
         self.members.iter().any(M::needs_every_class)
+    }
+
+    fn admit(&self, inputs: &Ragged) -> Result<(), Error> {
+        self.members.iter().try_for_each(|member| member.admit(inputs))
     }
 
     fn loss(&self, support: &Points, query: &Points, key: Key) -> Tensor<1> {

@@ -22,6 +22,10 @@ pub enum Error {
     NotFinite { array: &'static str, task: usize, row: usize, value: f64 },
     #[error("task {task}, row {row} has the label {label}, but the classes are 0 to {}", classes - 1)]
     UnknownClass { task: usize, row: usize, label: f64, classes: usize },
+    #[error(
+        "task {task}, row {row} has {value} for input {column}, but the grid spans {low} to {high}"
+    )]
+    OutsideGrid { task: usize, row: usize, column: usize, value: f64, low: f64, high: f64 },
     #[error("the support set of task {task} has no row of class {class}")]
     AbsentClass { task: usize, class: usize },
     #[error(

@@ -25,6 +25,11 @@ pub trait Method: Module {
         false
     }
 
+    /// Refuses finite inputs of the right width that the method still cannot take.
+    fn admit(&self, _inputs: &Ragged) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// The objective of meta-training, averaged over the tasks, `[1]`.
     fn loss(&self, support: &Points, query: &Points, key: Key) -> Tensor<1>;
 
@@ -76,7 +81,8 @@ impl<M: Method> Learner<M> {
     pub fn points(&self, episodes: &Episodes) -> Result<(Points, Points), Error> {
         episodes.query.inputs().check_tasks(episodes.tasks())?;
         let support = self.support(&episodes.support)?;
-        Ok((support, Points::new(&episodes.query, self.method.shape(), &self.like)?))
+        let query = Points::new(&episodes.query, self.method.shape(), &self.like)?;
+        self.method.admit(episodes.query.inputs()).map(|()| (support, query))
     }
 
     fn support(&self, context: &Labelled) -> Result<Points, Error> {
@@ -85,6 +91,7 @@ impl<M: Method> Learner<M> {
         }
         let shape = self.method.shape();
         let points = Points::new(context, shape, &self.like)?;
+        self.method.admit(context.inputs())?;
         if let (Target::Class(classes), true) = (shape.target, self.method.needs_every_class()) {
             check_every_class(context.labels(), classes)?;
         }
@@ -110,8 +117,9 @@ impl<M: Method> FewShot for Learner<M> {
     ) -> Result<Prediction, Error> {
         let refuse = |cause| Error::Array { array: "queries", cause };
         queries.check_tasks(adapted.tasks).map_err(refuse)?;
-        let queries = Queries::new(queries, self.method.shape().inputs, &self.like)?;
-        let prediction = self.method.predict(&adapted.posterior, &queries, key);
+        let padded = Queries::new(queries, self.method.shape().inputs, &self.like)?;
+        self.method.admit(queries)?;
+        let prediction = self.method.predict(&adapted.posterior, &padded, key);
         prediction.diverged().map_or(Ok(prediction), |task| Err(Error::Diverged { task }))
     }
 }
