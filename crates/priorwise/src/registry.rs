@@ -5,6 +5,7 @@ use std::sync::Arc;
 use burn::tensor::Device;
 use priorwise_classic::{
     Bandit, BanditSettings,
+    cart_pole::{CartPole, CartPoleSettings},
     maze::{Maze, MazeSettings},
 };
 use priorwise_core::{Agent, Arrays, Environment, Oracle, Spec, Trainer, names};
@@ -61,6 +62,13 @@ pub const ENVIRONMENTS: &[EnvironmentEntry] = &[
         defaults: || merged(json!([BanditSettings::default()])),
         build: |recipe| Ok(Arc::new(Bandit::new(recipe.part()?)?)),
         oracle: Some(|recipe| Ok(Box::new(Bandit::new(recipe.part()?)?))),
+    },
+    EnvironmentEntry {
+        id: "cart-pole",
+        summary: "Swing up and balance a pole on a cart, whose masses are drawn for each trial",
+        defaults: || merged(json!([CartPoleSettings { forces: 5, ..<_>::default() }])),
+        build: |recipe| Ok(Arc::new(CartPole::new(recipe.part()?)?)),
+        oracle: None,
     },
     EnvironmentEntry {
         id: "maze",
