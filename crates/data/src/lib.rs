@@ -9,6 +9,7 @@ mod error;
 mod folders;
 mod idx;
 mod image_error;
+pub mod movielens;
 mod omniglot;
 mod table;
 

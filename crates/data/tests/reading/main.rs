@@ -2,6 +2,7 @@
 
 mod attributes;
 mod folders;
+mod movielens;
 mod published;
 mod tables;
 
