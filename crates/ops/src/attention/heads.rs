@@ -2,7 +2,7 @@
 //!
 //! The shares are stored `[key, head, row]`, so that the softmax runs along whole rows of memory.
 
-use crate::cpu::{Buffer, Matrix, Real, set_columns, vectorised};
+use crate::cpu::{Buffer, Matrix, Number, Real, set_columns, vectorised};
 
 /// The rows that attend together when their shares are not kept.
 const TILE: usize = 32;
@@ -42,30 +42,30 @@ impl Heads {
         Matrix::strided(&shares[head * rows..], shares.len() / stride, rows, stride)
     }
 
-    /// Fills `shares` with `scale` times each head's products of `by_key` and `by_row`.
-    fn compare<T: Real>(self, shares: &mut [T], scale: T, by_key: &[T], by_row: &[T]) {
+    /// Fills `shares` with each head's products of `by_key` and `by_row`.
+    fn compare<T: Real>(self, shares: &mut [T], by_key: &[T], by_row: &[T]) {
         let rows = by_row.len() / self.width;
         for head in 0..self.count {
             let (left, right) = (self.of(head, by_key), self.of(head, by_row).transposed());
-            set_columns(&mut shares[head * rows..], self.count * rows, scale, left, right);
+            set_columns(&mut shares[head * rows..], self.count * rows, left, right);
         }
     }
 
-    /// Fills each row of `out` with `scale` times its mix of `by_key`.
-    fn mix_keys<T: Real>(self, out: &mut [T], scale: T, shares: &[T], by_key: &[T]) {
+    /// Fills each row of `out` with its mix of `by_key`.
+    fn mix_keys<T: Real>(self, out: &mut [T], shares: &[T], by_key: &[T]) {
         for head in 0..self.count {
             let shares = self.shares_of(head, shares, out.len() / self.width).transposed();
             let out = &mut out[head * self.size()..];
-            set_columns(out, self.width, scale, shares, self.of(head, by_key));
+            set_columns(out, self.width, shares, self.of(head, by_key));
         }
     }
 
     /// The adjoint of [`Heads::mix_keys`].
-    fn mix_rows<T: Real>(self, out: &mut [T], scale: T, shares: &[T], by_row: &[T]) {
+    fn mix_rows<T: Real>(self, out: &mut [T], shares: &[T], by_row: &[T]) {
         for head in 0..self.count {
             let shares = self.shares_of(head, shares, by_row.len() / self.width);
             let out = &mut out[head * self.size()..];
-            set_columns(out, self.width, scale, shares, self.of(head, by_row));
+            set_columns(out, self.width, shares, self.of(head, by_row));
         }
     }
 
@@ -89,9 +89,9 @@ impl Heads {
             }
             return;
         }
-        self.compare(shares, self.scale(), source.keys, queries);
-        softmax_of_columns(shares, self.count * queries.len() / self.width);
-        self.mix_keys(mixed, T::one(), shares, source.values);
+        self.compare(shares, source.keys, queries);
+        softmax_of_columns(shares, self.scale(), self.count * queries.len() / self.width);
+        self.mix_keys(mixed, shares, source.values);
     }
 
     /// Fills the slopes of the queries, the keys and the values, from the `slope` of `mixed`.
@@ -108,26 +108,26 @@ impl Heads {
         }
         let mut room = Buffer::new::<T>(shares.len());
         let of_scores = room.values_mut();
-        self.mix_rows(of_values, T::one(), shares, slope);
-        self.compare(of_scores, T::one(), source.values, slope);
-        chain_softmax(of_scores, shares, self.count * queries.len() / self.width);
-        self.mix_rows(of_keys, self.scale(), of_scores, queries);
-        self.mix_keys(of_queries, self.scale(), of_scores, source.keys);
+        self.mix_rows(of_values, shares, slope);
+        self.compare(of_scores, source.values, slope);
+        chain_softmax(of_scores, shares, self.scale(), self.count * queries.len() / self.width);
+        self.mix_rows(of_keys, of_scores, queries);
+        self.mix_keys(of_queries, of_scores, source.keys);
     }
 }
 
-/// Replaces each of the `columns` by its softmax.
-fn softmax_of_columns<T: Real>(scores: &mut [T], columns: usize) {
+/// Replaces each of the `columns` by the softmax of `scale` times itself.
+fn softmax_of_columns<T: Real>(scores: &mut [T], scale: T, columns: usize) {
     let (mut tops, mut sums) = (scores[..columns].to_vec(), vec![T::zero(); columns]);
     vectorised!({
         for row in scores.chunks_exact(columns) {
             for (top, &score) in tops.iter_mut().zip(row) {
-                *top = top.max(score);
+                top.keep_or(*top > score, score);
             }
         }
         for row in scores.chunks_exact_mut(columns) {
             for ((score, &top), sum) in row.iter_mut().zip(&tops).zip(&mut sums) {
-                *score = (*score - top).fast_exp();
+                *score = ((*score - top) * scale).fast_exp();
                 *sum += *score;
             }
         }
@@ -138,8 +138,8 @@ fn softmax_of_columns<T: Real>(scores: &mut [T], columns: usize) {
     });
 }
 
-/// Turns the slope g of `shares` p into that of their scores, p·(g − Σ p·g).
-fn chain_softmax<T: Real>(slope: &mut [T], shares: &[T], columns: usize) {
+/// Turns the slope g of `shares` p into that of their scores, `scale`·p·(g − Σ p·g).
+fn chain_softmax<T: Real>(slope: &mut [T], shares: &[T], scale: T, columns: usize) {
     let mut means = vec![T::zero(); columns];
     vectorised!({
         for (slope, shares) in slope.chunks_exact(columns).zip(shares.chunks_exact(columns)) {
@@ -149,7 +149,7 @@ fn chain_softmax<T: Real>(slope: &mut [T], shares: &[T], columns: usize) {
         }
         for (slope, shares) in slope.chunks_exact_mut(columns).zip(shares.chunks_exact(columns)) {
             for ((slope, &mean), &share) in slope.iter_mut().zip(&means).zip(shares) {
-                *slope = share * (*slope - mean);
+                *slope = scale * share * (*slope - mean);
             }
         }
     });

@@ -55,7 +55,7 @@ pub(crate) fn add_affine_gradient<T: Real>(
     let [rows, inputs] = input.shape();
     let outputs = slope.len() / rows;
     let (matrix, bias) = gradient.split_at_mut(inputs * outputs);
-    vectorised!(combine(bias, None, slope, (0..rows).map(|row| (row * outputs, T::one()))));
+    add_rows(bias, slope);
     if !sparse {
         return add_product(matrix, input.transposed(), Matrix::new(slope, outputs));
     }
@@ -68,6 +68,12 @@ pub(crate) fn add_affine_gradient<T: Real>(
             combine(sums, None, slope, terms.iter().copied());
         }
     });
+}
+
+/// Adds each of `rows` to `sum`.
+pub(crate) fn add_rows<T: Real>(sum: &mut [T], rows: &[T]) {
+    let (width, count) = (sum.len(), rows.len() / sum.len());
+    vectorised!(combine(sum, None, rows, (0..count).map(|row| (row * width, T::one()))));
 }
 
 /// Each non-zero value with its index times `stride`, found without a branch to mispredict.

@@ -96,18 +96,19 @@ pub(crate) fn add_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Ma
     whole_product(out, left, right, Accum::Add);
 }
 
-/// `out = scale · left · right`, in the first columns of rows that start `out_stride` apart.
+/// `out = left · right`, in the first columns of rows that start `out_stride` apart.
 pub(crate) fn set_columns<T: Real>(
     out: &mut [T],
     out_stride: usize,
-    scale: T,
     left: Matrix<'_, T>,
     right: Matrix<'_, T>,
 ) {
-    // Transposed, because faer's constructor for strided rows that can be written mixes up its strides.
-    let out =
-        MatMut::from_column_major_slice_with_stride_mut(out, right.columns, left.rows, out_stride);
-    matmul(out, Accum::Replace, right.view().transpose(), left.view().transpose(), scale, Par::Seq);
+    product(out, out_stride, left, right, false);
+}
+
+/// `out += leftᵀ · right`. On a few hundred narrow rows, faer is a tenth faster at this than gemm.
+pub(crate) fn add_cross_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>) {
+    product_by_faer(out, left.transposed(), right, Accum::Add);
 }
 
 /// With a few rows or terms, as in one task's pass, faer is up to 1.7 times as fast as gemm.
@@ -115,6 +116,10 @@ fn whole_product<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, 
     if !(2..=FEW).contains(&left.rows.min(left.columns)) || right.columns == 1 {
         return product(out, right.columns, left, right, onto == Accum::Add);
     }
+    product_by_faer(out, left, right, onto);
+}
+
+fn product_by_faer<T: Real>(out: &mut [T], left: Matrix<'_, T>, right: Matrix<'_, T>, onto: Accum) {
     let out = &mut out[..left.rows * right.columns];
     let out = MatMut::from_row_major_slice_mut(out, left.rows, right.columns);
     matmul(out, onto, left.view(), right.view(), T::one(), Par::Seq);

@@ -10,14 +10,15 @@ pub(crate) mod ndarray;
 mod panels;
 mod real;
 
-pub(crate) use affine::{Affine, add_affine_gradient};
+pub(crate) use affine::{Affine, add_affine_gradient, add_rows};
 pub use bridge::is_host;
 pub(crate) use bridge::{Kernel, Pass, run, serves};
 pub(crate) use buffer::Buffer;
 pub(crate) use dual::{Dual, Moving, Number};
 pub use matrix::matrix_product_peak;
-pub(crate) use matrix::{Matrix, add_product, set_columns, set_product};
+pub(crate) use matrix::{Matrix, add_cross_product, add_product, set_columns, set_product};
 pub(crate) use panels::Panels;
+use rayon::prelude::*;
 pub(crate) use real::Real;
 
 /// The fewest multiplications worth a thread's job.
@@ -51,11 +52,15 @@ pub(crate) fn add<T: Real>(sum: &mut [T], values: &[T]) {
 
 /// Adds up the blocks' results in their own order, so that the bits do not depend on the threads.
 pub(crate) fn sum_in_order<T: Real>(parts: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {
-    let sum = parts.into_iter().reduce(|mut sum, part| {
-        vectorised!(add(&mut sum, &part));
-        sum
+    const PIECE: usize = 1 << 15;
+    let mut parts = parts.into_iter();
+    let (mut sum, rest) = (parts.next().unwrap_or_default(), Vec::from_iter(parts));
+    sum.par_chunks_mut(PIECE).enumerate().for_each(|(piece, sum)| {
+        vectorised!(for part in &rest {
+            add(sum, &part[piece * PIECE..]);
+        });
     });
-    sum.unwrap_or_default()
+    sum
 }
 
 /// [`sum_in_order`] for `count` parts that lie one after another. The sum replaces the first.

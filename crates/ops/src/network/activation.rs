@@ -36,7 +36,7 @@ impl Activation {
         }
     }
 
-    pub(crate) fn apply_in_place<N: Number>(self, values: &mut [N]) {
+    pub(super) fn apply_in_place<N: Number>(self, values: &mut [N]) {
         let zero = N::constant(0.0);
         vectorised!(match self {
             Self::Identity => {}

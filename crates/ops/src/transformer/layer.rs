@@ -2,14 +2,14 @@
 
 use super::{
     Transformer,
-    rowwise::{chain_normalise, chain_turn, normalise, turn},
+    rowwise::{add_and_normalise, add_and_rectify, chain_normalise, chain_turn, turn},
 };
 use crate::{
     Activation,
     attention::Source,
     cpu::{
-        Affine, Buffer, Matrix, Real, add, add_affine_gradient, add_product, parts, parts_mut,
-        set_product, take_front, vectorised,
+        Affine, Buffer, Matrix, Real, add_cross_product, add_product, add_rows, parts, parts_mut,
+        set_product, take_front,
     },
 };
 
@@ -119,13 +119,13 @@ impl<'a, T: Real> Layer<'a, T> {
             start = own.end;
         }
         turn(mixed, rows.turns, -1.0);
-        residual(first, rows.values, Affine::new(join, width), Matrix::new(mixed, width));
-        normalise(first_norm, first, first_inverse, middle);
+        let bias = multiply(first, join, Matrix::new(mixed, width));
+        add_and_normalise(first_norm, [rows.values, bias], first, first_inverse, middle);
 
-        Affine::new(widen, hidden).apply(units, Matrix::new(middle, width));
-        Activation::Relu.apply_in_place(units);
-        residual(second, middle, Affine::new(narrow, width), Matrix::new(units, hidden));
-        normalise(second_norm, second, second_inverse, output);
+        let bias = multiply(units, widen, Matrix::new(middle, width));
+        add_and_rectify(bias, units);
+        let bias = multiply(second, narrow, Matrix::new(units, hidden));
+        add_and_normalise(second_norm, [middle, bias], second, second_inverse, output);
     }
 
     /// Turns the slope of the output into that of the rows, and fills those of the keys and values.
@@ -174,10 +174,11 @@ impl<'a, T: Real> Layer<'a, T> {
     }
 }
 
-/// `out = base + input·W + b`.
-fn residual<T: Real>(out: &mut [T], base: &[T], affine: Affine<'_, T>, input: Matrix<'_, T>) {
-    affine.apply(out, input);
-    vectorised!(add(out, base));
+/// `out = input·W`. Returns the bias, which the next pass over `out` adds.
+fn multiply<'a, T: Real>(out: &mut [T], weights: &'a [T], input: Matrix<'_, T>) -> &'a [T] {
+    let affine = Affine::new(weights, weights.len() / (input.shape()[1] + 1));
+    set_product(out, input, affine.matrix);
+    affine.bias
 }
 
 /// Adds to the `gradient` of an affine map, and returns Wᵀ, which takes `slope` to its input.
@@ -187,6 +188,10 @@ fn pull<'a, T: Real>(
     input: Matrix<'_, T>,
     slope: &[T],
 ) -> Matrix<'a, T> {
-    add_affine_gradient(gradient, input, slope, false);
-    Affine::new(weights, slope.len() / input.shape()[0]).matrix.transposed()
+    let [rows, inputs] = input.shape();
+    let outputs = slope.len() / rows;
+    let (of_matrix, of_bias) = gradient.split_at_mut(inputs * outputs);
+    add_rows(of_bias, slope);
+    add_cross_product(of_matrix, input, Matrix::new(slope, outputs));
+    Affine::new(weights, outputs).matrix.transposed()
 }

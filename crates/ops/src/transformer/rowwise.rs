@@ -15,29 +15,52 @@ fn total<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
             lanes[lane] += term(a[lane], b[lane]);
         }
     }
-    let all = lanes.into_iter().fold(T::zero(), |sum, lane| sum + lane);
+    let [first, second, third, fourth] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 4]);
+    let all = (first + third) + (second + fourth);
     a_rest.iter().zip(b_rest).fold(all, |sum, (&a, &b)| sum + term(a, b))
 }
 
-/// Standardises each row of `rows` in place, keeps 1/√(variance + ε) in `inverses`, and fills `out`
-/// with γ·row + β. `weights` are γ and then β.
-pub(super) fn normalise<T: Real>(weights: &[T], rows: &mut [T], inverses: &mut [T], out: &mut [T]) {
-    let (scales, shifts) = weights.split_at(weights.len() / 2);
-    let (width, share) = (scales.len(), T::of(1.0 / scales.len() as f64));
-    let rows = rows.chunks_exact_mut(width).zip(out.chunks_exact_mut(width));
-    vectorised!(for ((row, out), kept) in rows.zip(inverses) {
-        let mean = total(row, row, |value, _| value) * share;
-        let variance = total(row, row, |value, _| (value - mean) * (value - mean)) * share;
-        let inverse = (variance + T::of(EPSILON)).sqrt().recip();
-        for (((value, out), &scale), &shift) in row.iter_mut().zip(out).zip(scales).zip(shifts) {
-            *value = (*value - mean) * inverse;
-            *out = value.mul_add(scale, shift);
+/// `units = relu(units + bias)`. As in a dense layer, a NaN passes.
+pub(super) fn add_and_rectify<T: Real>(bias: &[T], units: &mut [T]) {
+    vectorised!(for row in units.chunks_exact_mut(bias.len()) {
+        for (unit, &bias) in row.iter_mut().zip(bias) {
+            let sum = *unit + bias;
+            *unit = if sum <= T::zero() { T::zero() } else { sum };
         }
-        *kept = inverse;
     });
 }
 
-/// Takes `slope` back through [`normalise`], and adds to the `gradient` of its weights.
+/// Adds `base` and `bias` to `rows`, standardises each row in place, keeps 1/√(variance + ε) in
+/// `inverses`, and fills `out` with γ·row + β. `weights` are γ and then β.
+pub(super) fn add_and_normalise<T: Real>(
+    weights: &[T],
+    [base, bias]: [&[T]; 2],
+    rows: &mut [T],
+    inverses: &mut [T],
+    out: &mut [T],
+) {
+    let (scales, shifts) = weights.split_at(weights.len() / 2);
+    let (width, share) = (scales.len(), T::of(1.0 / scales.len() as f64));
+    let rows = rows.chunks_exact_mut(width).zip(out.chunks_exact_mut(width));
+    vectorised!(
+        for (((row, out), kept), base) in rows.zip(inverses).zip(base.chunks_exact(width)) {
+            for ((value, &base), &bias) in row.iter_mut().zip(base).zip(bias) {
+                *value += base + bias;
+            }
+            let mean = total(row, row, |value, _| value) * share;
+            let variance = total(row, row, |value, _| (value - mean) * (value - mean)) * share;
+            let inverse = (variance + T::of(EPSILON)).sqrt().recip();
+            for (((value, out), &scale), &shift) in row.iter_mut().zip(out).zip(scales).zip(shifts)
+            {
+                *value = (*value - mean) * inverse;
+                *out = value.mul_add(scale, shift);
+            }
+            *kept = inverse;
+        }
+    );
+}
+
+/// Takes `slope` back through [`add_and_normalise`], and adds to the `gradient` of its weights.
 pub(super) fn chain_normalise<T: Real>(
     weights: &[T],
     [standardised, inverses]: [&[T]; 2],
