@@ -26,6 +26,8 @@ pub enum Error {
         "task {task}, row {row} has {value} for input {column}, but the grid spans {low} to {high}"
     )]
     OutsideGrid { task: usize, row: usize, column: usize, value: f64, low: f64, high: f64 },
+    #[error("task {task}, row {row} names the item {item}, but the items are 0 to {}", items - 1)]
+    UnknownItem { task: usize, row: usize, item: f64, items: usize },
     #[error("the support set of task {task} has no row of class {class}")]
     AbsentClass { task: usize, class: usize },
     #[error(

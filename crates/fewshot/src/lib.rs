@@ -18,6 +18,8 @@ mod points;
 mod prediction;
 pub mod process;
 pub mod protonet;
+pub mod recommend;
+mod ridge;
 mod training;
 mod versa;
 

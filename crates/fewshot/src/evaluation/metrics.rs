@@ -39,6 +39,21 @@ impl PerTask {
         Ok(Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours - theirs).collect()))
     }
 
+    /// From each task's mean square over its `counts` rows, figures whose mean is the root of the
+    /// mean square over all rows: the RMSE. Each adds its task's influence on that root (the delta
+    /// method), so their intervals and their paired differences are those of the RMSE.
+    pub fn pooled_root(&self, counts: &[usize]) -> Result<Self, Error> {
+        let rows = Self(counts.iter().map(|&count| count as f64).collect());
+        self.check_tasks(&rows)?;
+        let (usual, pairs) = (rows.mean(), || self.0.iter().zip(&rows.0));
+        let pooled =
+            pairs().map(|(square, rows)| square * rows).sum::<f64>() / rows.0.iter().sum::<f64>();
+        let (root, slope) = (pooled.sqrt(), 0.5 / pooled.sqrt().max(f64::MIN_POSITIVE));
+        Ok(Self(
+            pairs().map(|(square, rows)| root + (square - pooled) * rows / usual * slope).collect(),
+        ))
+    }
+
     /// Appends the figures of further tasks.
     pub fn extend(&mut self, more: Self) {
         self.0.extend(more.0);

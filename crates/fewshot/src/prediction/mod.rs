@@ -10,6 +10,7 @@ use priorwise_core::{
     fewshot::{Classification, Predictive, Ragged, Regression, ShapeError},
 };
 use rand::{RngExt, distr::weighted::WeightedIndex};
+pub(crate) use simple::normal_entropy;
 
 /// One sampled function's distribution over the label of each query.
 ///
@@ -30,6 +31,11 @@ pub trait Hypothesis: Send + Sync {
 
     /// The probability that each output is at most its entry of `values`, `[rows, outputs]`.
     fn cdf(&self, values: &[f64]) -> Vec<f64>;
+
+    /// The entropy of each row's real label, `[rows]`, where that has a closed form.
+    fn entropy(&self) -> Option<Vec<f64>> {
+        None
+    }
 }
 
 /// What every learner of this crate predicts: a mixture of [`Hypothesis`] values.
@@ -136,7 +142,8 @@ impl Predictive for Prediction {
 
     fn entropy(&self, key: Key) -> Vec<f64> {
         let Target::Class(classes) = self.target else {
-            return priorwise_core::fewshot::sampled_entropy(self, key);
+            let exact = if let [(_, only)] = &self.parts[..] { only.entropy() } else { None };
+            return exact.unwrap_or_else(|| priorwise_core::fewshot::sampled_entropy(self, key));
         };
         let term = |&p: &f64| if p > 0.0 { -p * p.ln() } else { 0.0 };
         self.mean().values().chunks_exact(classes).map(|row| row.iter().map(term).sum()).collect()

@@ -38,6 +38,11 @@ impl Outputs {
 }
 
 impl Prediction {
+    /// One normal label for each row, for tasks of `counts` rows.
+    pub(crate) fn of_normals(counts: &[usize], mean: Vec<f64>, log_sd: Vec<f64>) -> Self {
+        Self::new(counts, Target::Real(1), vec![Arc::new(Gaussian { columns: 1, mean, log_sd })])
+    }
+
     /// One classifier with these `probabilities`, `[task, row, class]`.
     pub(crate) fn of_classes(probabilities: &Ragged) -> Self {
         let (classes, counts) = (probabilities.width(), Vec::from_iter(probabilities.lengths()));
@@ -58,6 +63,11 @@ pub(crate) fn without_padding(tensor: Tensor<4>, counts: &[usize]) -> Vec<Vec<f6
         parts[at % functions].extend(&padded[..counts[at / functions] * width]);
     }
     parts
+}
+
+/// The entropy of a normal distribution, ln σ + ½·ln 2πe.
+pub(crate) fn normal_entropy(log_sd: f64) -> f64 {
+    log_sd + LOG_ROOT_TWO_PI + 0.5
 }
 
 struct Gaussian {
@@ -103,6 +113,11 @@ impl Hypothesis for Gaussian {
     fn cdf(&self, values: &[f64]) -> Vec<f64> {
         let below = |(at, &value)| 0.5 * libm::erfc(-self.standardised(at, value) / SQRT_2);
         values.iter().enumerate().map(below).collect()
+    }
+
+    fn entropy(&self) -> Option<Vec<f64>> {
+        let of = |log_sds: &[f64]| log_sds.iter().copied().map(normal_entropy).sum();
+        Some(self.log_sd.chunks_exact(self.columns).map(of).collect())
     }
 }
 

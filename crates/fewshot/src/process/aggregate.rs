@@ -11,6 +11,7 @@ use priorwise_ops::{KeysAndValues, Transformer};
 use super::{
     Aggregator,
     attentive::{Attended, Attentive},
+    bayesian::{Bayesian, Evidence},
     grid::Grid,
     transformer::Transforming,
 };
@@ -81,6 +82,7 @@ pub(super) enum Path {
     Attention(Attentive),
     Transformer(Transforming),
     Grid(Grid),
+    Bayesian(Bayesian),
 }
 
 /// What a [`Path`] of the same name keeps of a batch of contexts.
@@ -90,6 +92,7 @@ pub(super) enum Memory {
     Attention(Attended),
     Transformer(KeysAndValues),
     Grid(Tensor<3>),
+    Bayesian(Evidence),
 }
 
 /// What the decoder sees of a context.
@@ -121,6 +124,10 @@ impl Path {
                 let path = Transforming::new(parts, [heads, layers], wavelengths, key, device)?;
                 (Self::Transformer(path), [0, width])
             }
+            Aggregator::Bayesian { basis } => {
+                let (path, widths) = Bayesian::new(parts, basis, key, device)?;
+                (Self::Bayesian(path), widths)
+            }
             Aggregator::Grid(ref settings) => {
                 (Self::Grid(Grid::new(parts, settings, key, device)?), [0, width])
             }
@@ -132,6 +139,7 @@ impl Path {
             Self::Mean(path) => Memory::Mean(path.forward(context)),
             Self::Attention(path) => Memory::Attention(path.encode(context)),
             Self::Transformer(path) => Memory::Transformer(path.encode(context)),
+            Self::Bayesian(path) => Memory::Bayesian(path.encode(context)),
             Self::Grid(path) => Memory::Grid(path.encode(context)),
         }
     }
@@ -146,6 +154,7 @@ impl Path {
                 (None, path.read(memory, queries))
             }
             (Self::Grid(path), Memory::Grid(memory)) => (None, path.read(memory, queries)),
+            (Self::Bayesian(path), Memory::Bayesian(memory)) => return path.read(memory, queries),
             _ => panic!("the context was encoded by another kind of process"),
         };
         Reading { shared, each }

@@ -1,5 +1,13 @@
 //! Active learning: choosing which rows of a pool to have labelled.
+//!
+//! [`choose`] and [`acquire`] pick by a row's own entropy, and [`InformationGain`] by what its label
+//! would tell of the other rows.
 
+mod estimator;
+mod information;
+
+pub use estimator::{Estimator, Quantiles, Sampled};
+pub use information::{Gain, InformationGain};
 use priorwise_core::{
     Key,
     episodes::Episodes,
@@ -31,8 +39,7 @@ pub fn choose<L: FewShot>(
     pick: Pick,
     key: Key,
 ) -> Result<Vec<usize>, Failure<L::Error>> {
-    let refuse = |cause| Error::Array { array: "candidates", cause };
-    candidates.check_tasks(context.inputs().tasks()).map_err(refuse)?;
+    check_tasks(context, candidates)?;
     check_pool(candidates)?;
     if pick == Pick::Random {
         let mut rng = key.rng();
@@ -65,14 +72,30 @@ pub fn acquire<L: FewShot>(
             }
             rows => rows,
         };
-        chosen.extend(tasks.zip(rows?).map(|(task, row)| pool.rows_of(task).start + row));
+        chosen.extend(rows?.into_iter().map(|row| vec![row]));
     }
-    let labelled = episodes.query.gather(chosen.iter().map(|&row| [row]));
-    let others = |(task, &row): (usize, &usize)| pool.rows_of(task).filter(move |&at| at != row);
+    Ok(reveal(episodes, &chosen)?)
+}
+
+/// Moves each task's `chosen` queries, counted within the task, to the end of its support set.
+fn reveal(episodes: &Episodes, chosen: &[Vec<usize>]) -> Result<Episodes, Error> {
+    let pool = episodes.query.inputs();
+    let through_all = |(task, rows): (usize, &Vec<usize>)| {
+        rows.iter().map(|row| pool.rows_of(task).start + row).collect()
+    };
+    let chosen: Vec<Vec<usize>> = chosen.iter().enumerate().map(through_all).collect();
+    let mut is_open = vec![true; pool.rows()];
+    chosen.iter().flatten().for_each(|&row| is_open[row] = false);
+    let open = (0..pool.tasks()).map(|task| pool.rows_of(task).filter(|&row| is_open[row]));
     Ok(Episodes {
-        support: episodes.support.joined(&labelled).map_err(Error::from)?,
-        query: episodes.query.gather(chosen.iter().enumerate().map(others)),
+        support: episodes.support.joined(&episodes.query.gather(chosen))?,
+        query: episodes.query.gather(open),
     })
+}
+
+fn check_tasks(context: &Labelled, candidates: &Ragged) -> Result<(), Error> {
+    let refuse = |cause| Error::Array { array: "candidates", cause };
+    candidates.check_tasks(context.inputs().tasks()).map_err(refuse)
 }
 
 fn check_pool(candidates: &Ragged) -> Result<(), Error> {

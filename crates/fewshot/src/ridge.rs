@@ -1,0 +1,31 @@
+//! Bayesian linear regression on tensors, for methods that learn its basis.
+
+use burn::tensor::Tensor;
+use priorwise_infer::inverse;
+use priorwise_models::host;
+
+/// The posterior of weights w ~ N(0, I), given rows y ~ N(φ·w, 1/λ).
+#[derive(Clone, Debug)]
+pub struct Weights {
+    /// Σ·ΦᵀΛy, `[tasks, basis, columns]`.
+    pub mean: Tensor<3>,
+    /// Σ = (I + ΦᵀΛΦ)⁻¹, `[tasks, basis, basis]`.
+    pub covariance: Tensor<3>,
+}
+
+impl Weights {
+    /// From φ `[tasks, rows, basis]`, y `[tasks, rows, columns]` and λ `[tasks, rows, 1]`, which is
+    /// zero on padding.
+    pub(crate) fn given(basis: Tensor<3>, values: Tensor<3>, precisions: Tensor<3>) -> Self {
+        let prior = host::identity(basis.dims()[2], &basis);
+        let weighted = (basis.clone() * precisions).transpose();
+        let covariance = inverse(weighted.clone().matmul(basis) + prior);
+        Self { mean: covariance.clone().matmul(weighted.matmul(values)), covariance }
+    }
+
+    /// The mean of φ·w, `[tasks, rows, columns]`, and its variance, `[tasks, rows, 1]`.
+    pub(crate) fn at(&self, basis: Tensor<3>) -> (Tensor<3>, Tensor<3>) {
+        let variance = (basis.clone().matmul(self.covariance.clone()) * basis.clone()).sum_dim(2);
+        (basis.matmul(self.mean.clone()), variance.clamp_min(0.0))
+    }
+}
