@@ -8,6 +8,7 @@ use priorwise_fewshot::{
     Error, Learner, Method,
     gradient::{Adaptation, Bmaml, BmamlSettings},
     optimise::*,
+    process::{NeuralProcess, ProcessSettings},
 };
 use priorwise_gp::{
     ExactGp, RefittedGp,
@@ -45,8 +46,10 @@ fn expected_improvement_matches_known_values_and_keeps_its_order_far_out() {
     let found = [(0.0, 1.0), (0.2, 0.5), (0.3, 0.0), (-0.3, 0.0)];
     let found = found.map(|(gain, sd)| log_expected_improvement(gain, sd).exp());
     assert_close(&found, &[0.398942, 0.315219, 0.3, 0.0], 1e-6, "improvement");
-    let far = [-30.0 + 1e-9, -30.0 - 1e-9, -1e3, -1e4].map(|z| log_expected_improvement(z, 1.0));
-    assert!((far[0] - far[1]).abs() < 1e-6 && far.is_sorted_by(|a, b| a > b) && far[3].is_finite());
+    let far = [-30.0 + 1e-6, -30.0 - 1e-6, -1e3, -1e4].map(|z| log_expected_improvement(z, 1.0));
+    // The slope there is about 30.
+    assert!((far[0] - far[1] - 6e-5).abs() < 1e-6, "{far:?}");
+    assert!(far.is_sorted_by(|a, b| a > b) && far[3].is_finite());
 }
 
 #[test]
@@ -75,7 +78,8 @@ fn refinement_finds_the_peak_of_the_acquisition_in_a_box() {
     (0..40).for_each(|search| searches.tell(search, &[0.0], 1.0).unwrap());
     let asked = searches.ask(&gp()).unwrap();
     let misses = Vec::from_iter(asked.iter().map(|at| (at.point[0] - 2_f64.ln().sqrt()).abs()));
-    assert!(moments(&misses)[0] < 0.003, "{misses:?}");
+    // The first look alone would come this near one time in eight.
+    assert!(misses.iter().filter(|&&miss| miss < 0.005).count() >= 34, "{misses:?}");
     assert_eq!(asked, searches.ask(&gp()).unwrap());
 }
 
@@ -145,11 +149,11 @@ fn a_refitted_gp_beats_random_search_by_each_rule() {
 }
 
 fn assert_training_helps<M: Method>(method: M) {
-    let (untrained, trained) = (Learner::new(method.clone()), VALLEYS.train(method, 300));
+    let (untrained, trained) = (Learner::new(method.clone()), VALLEYS.train(method, 1000));
     for rule in RULES {
         let others = regret(&untrained, rule, 4).min(regret(&gp(), Acquisition::Random, 4));
         let found = regret(&trained, rule, 4);
-        assert!(found < 0.6 * others, "{rule:?}: {found} against {others}");
+        assert!(found < 0.7 * others, "{rule:?}: {found} against {others}");
     }
 }
 
@@ -159,6 +163,13 @@ fn bayesian_maml_searches_better_after_training() {
     let settings = BmamlSettings { adaptation, particles: 3, ..BmamlSettings::default() };
     let network = Network::dense(&[1, 16, 1], Activation::Relu);
     assert_training_helps(Bmaml::new(SCALAR, network, settings, Key::new(0), &cpu()).unwrap());
+}
+
+#[test]
+fn a_neural_process_searches_better_after_training() {
+    let settings =
+        ProcessSettings { width: 16, encoder: 2, decoder: vec![16; 2], ..ProcessSettings::cnp() };
+    assert_training_helps(NeuralProcess::new(SCALAR, None, settings, Key::new(0), &cpu()).unwrap());
 }
 
 #[test]

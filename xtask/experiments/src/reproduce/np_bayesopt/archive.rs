@@ -8,7 +8,6 @@ use priorwise_core::{
 use rand::{RngExt, seq::index};
 
 use super::family::{Family, REACH};
-use super::hook;
 
 /// The points at which a task is known.
 const ROWS: usize = 32;
@@ -30,13 +29,12 @@ impl Archive {
         let (early, width) = (tasks.div_ceil(4), family.dimensions());
         let first = family.at_random(early, ROWS, key.child("first"))?;
         let (mut rng, labels) = (key.child("design").rng(), first.labels().values());
-        let (clustered, promising) = (hook("CLUSTERED", CLUSTERED), hook("PROMISING", PROMISING));
         let mut points: Vec<f64> = Vec::new();
         for row in 0..(tasks - early) * ROWS {
             let kind = rng.random::<f64>();
-            let centre = if kind < clustered && row % ROWS > 0 {
+            let centre = if kind < CLUSTERED && row % ROWS > 0 {
                 points[(row - rng.random_range(1..=row % ROWS)) * width..][..width].to_vec()
-            } else if kind < clustered + promising {
+            } else if kind < CLUSTERED + PROMISING {
                 let rows = first.labels().rows_of(rng.random_range(0..early));
                 let best = rows.min_by(|&a, &b| labels[a].total_cmp(&labels[b]));
                 first.inputs().row(best.expect("a task has rows")).to_vec()
