@@ -12,10 +12,12 @@
 
 mod aggregate;
 mod attentive;
+mod bayesian;
 mod grid;
 mod latent;
 mod settings;
 mod transformer;
+mod waves;
 
 use aggregate::{Memory, Parts, Path, Reading};
 use burn::{
@@ -28,6 +30,7 @@ use priorwise_core::{Key, SettingError, episodes::TaskShape, fewshot::Ragged, se
 use priorwise_models::host;
 use priorwise_ops::Network;
 pub use settings::{Aggregator, Bound, Latent, ProcessSettings};
+use waves::with_waves;
 
 use crate::{
     Error, Method, Points, Prediction, Queries,
@@ -48,6 +51,8 @@ pub struct NeuralProcess {
     head: Head,
     scores_context: bool,
     prior_share: f64,
+    #[module(skip)]
+    waves: Vec<f64>,
     #[module(skip)]
     shape: TaskShape,
 }
@@ -78,11 +83,14 @@ impl NeuralProcess {
             let expected = "none for a grid, which lies in the inputs' own space";
             return Err(SettingError::new("inputs", "a network", expected).into());
         }
+        let waves = settings.waves;
+        waves::check(&waves, &settings.aggregator)?;
         let head = settings.head.unwrap_or_else(|| HeadSettings::for_target(shape.target));
         let head = Head::new(shape.target, &head, key.child("head"), device)?;
         let embedding = Embedding::new(shape.inputs, inputs, key.child("inputs"), device)?;
         let outputs = shape.target.outputs();
-        let parts = Parts { inputs: embedding.width(), outputs, width, depth: encoder };
+        let inputs = embedding.width() * (1 + 2 * waves.len());
+        let parts = Parts { inputs, outputs, width, depth: encoder };
         let (path, [shared, each]) =
             Path::new(parts, &settings.aggregator, key.child("path"), device)?;
         let latent = |latent| LatentPath::new(parts, latent, key.child("latent"), device);
@@ -91,7 +99,21 @@ impl NeuralProcess {
         let layers = Architecture { code, decoder, ..Architecture::default() };
         let decoder =
             Decoder::new(each, &layers, head.density().width(), key.child("decoder"), device)?;
-        Ok(Self { embedding, path, latent, decoder, head, scores_context, prior_share, shape })
+        Ok(Self {
+            embedding,
+            path,
+            latent,
+            decoder,
+            head,
+            scores_context,
+            prior_share,
+            waves,
+            shape,
+        })
+    }
+
+    fn with_waves(&self, rows: Points) -> Points {
+        rows.with_inputs(with_waves(rows.inputs.clone(), &self.waves))
     }
 
     /// What the head takes, `[tasks, functions, rows, width]`.
@@ -124,6 +146,7 @@ impl Method for NeuralProcess {
     fn loss(&self, support: &Points, query: &Points, key: Key) -> Tensor<1> {
         let (context, query) =
             self.embedding.of_both(&hide_some(support, self.prior_share, key), query);
+        let [context, query] = [context, query].map(|rows| self.with_waves(rows));
         let scored = if self.scores_context { vec![&query, &context] } else { vec![&query] };
         let inputs = Tensor::cat(scored.iter().map(|rows| rows.inputs.clone()).collect(), 1);
         let proposal = self.latent.as_ref().map(|latent| latent.propose(&context, &query, key));
@@ -144,6 +167,7 @@ impl Method for NeuralProcess {
 
     fn condition(&self, support: &Points, key: Key) -> Encoded {
         let (embedding, context) = self.embedding.frozen(support);
+        let context = self.with_waves(context);
         let codes = self.latent.as_ref().map(|latent| latent.sample(&context, key));
         Encoded { embedding, memory: self.path.encode(&context), codes }
     }
@@ -152,8 +176,8 @@ impl Method for NeuralProcess {
         let functions = encoded.codes.as_ref().map_or(1, |codes| codes.dims()[1]);
         let rows = DECODED_ROWS.div_ceil(queries.counts.len() * functions);
         let decode = |inputs| {
-            let reading = self.path.read(&encoded.memory, encoded.embedding.forward(inputs));
-            self.decode(reading, encoded.codes.clone())
+            let inputs = with_waves(encoded.embedding.forward(inputs), &self.waves);
+            self.decode(self.path.read(&encoded.memory, inputs), encoded.codes.clone())
         };
         let parts = queries.inputs.clone().split(rows, 1).into_iter().map(decode);
         self.head.predict(Tensor::cat(parts.collect(), 2), &queries.counts)

@@ -31,6 +31,12 @@ pub enum Aggregator {
     /// Convolutions on a fixed grid over the inputs (Gordon et al. 2020). Away from its edges,
     /// shifting all inputs by whole steps changes no prediction. No gradient reaches the inputs.
     Grid(GridSettings),
+    /// Bayesian linear regression in a learned basis, on rows that a network shifts and weighs,
+    /// beside the mean of their codes (after Volpp et al. 2021).
+    Bayesian {
+        /// The number of basis functions, which are affine in the inputs or in their features.
+        basis: usize,
+    },
 }
 
 /// The lower bound on ln p(Q | C) that trains a latent path, for a context C and queries Q.
@@ -68,6 +74,9 @@ impl Default for Latent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProcessSettings {
+    /// Wavelengths, in the units of the inputs or of their features. The sine and the cosine of
+    /// each input at each of them are further inputs, which teach fine detail far sooner.
+    pub waves: Vec<f64>,
     /// The width of a row's code.
     pub width: usize,
     /// The dense layers that make that code.
@@ -90,6 +99,7 @@ impl ProcessSettings {
     /// The conditional neural process.
     pub fn cnp() -> Self {
         Self {
+            waves: Vec::new(),
             width: 64,
             encoder: 4,
             aggregator: Aggregator::Mean,

@@ -131,6 +131,8 @@ fn bad_grids_are_refused() {
         assert_refused(process(PLANE, ProcessSettings::convcnp(axes)), cause);
     }
     assert_refused(process(PLANE, small(vec![good; 2], &[0])), "`dilation` is 0");
+    let wavy = ProcessSettings { waves: vec![1.0], ..small(vec![good; 2], &[1]) };
+    assert_refused(process(PLANE, wavy), "`waves` is [1.0]");
     let (inputs, settings) =
         (Network::dense(&[2, 2], Activation::Relu), small(vec![good; 2], &[1]));
     assert_refused(

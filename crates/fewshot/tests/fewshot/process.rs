@@ -34,7 +34,7 @@ fn assemblies() -> [(&'static str, ProcessSettings); 6] {
             "elbo",
             small(ProcessSettings { latent: elbo, scores_context: true, ..ProcessSettings::np() }),
         ),
-        ("anp", small(ProcessSettings::anp())),
+        ("anp", small(ProcessSettings { waves: vec![8.0], ..ProcessSettings::anp() })),
         ("tnp", transformer(None)),
         ("rotary", transformer(Some([1.0, 10.0]))),
     ]
@@ -90,7 +90,7 @@ impl TaskSource for Levels {
 fn every_assembly_learns_the_posterior_and_without_a_context_the_prior() {
     let tasks = Levels.episodes(200, Key::new(1));
     let training =
-        Training { iterations: 500, tasks: 32, learning_rate: 1e-2, ..Training::default() };
+        Training { iterations: 1500, tasks: 32, learning_rate: 1e-2, ..Training::default() };
     for (name, settings) in assemblies() {
         let method = build(Levels.shape(), ProcessSettings { prior_share: 0.25, ..settings });
         let trainer = MetaTrainer::new(method, Arc::new(Levels), training, Key::new(2));
