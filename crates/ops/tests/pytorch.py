@@ -89,6 +89,29 @@ def conv_maml(weights: Tensor, inputs: Tensor) -> Tensor:
     return conv_network(adapted, images, 3)
 
 
+def transformer(weights: Tensor, tokens: Tensor) -> Tensor:
+    """Two of PyTorch's own layers; tasks of 3 and 1 context rows, padded to 3, and 2 queries."""
+    layer = torch.nn.TransformerEncoderLayer(4, 2, 3, 0.0, batch_first=True)
+    rows, hidden = tokens.view(2, 5, 4), torch.arange(5) >= torch.tensor([[3], [1]])
+    for own in weights.view(2, -1):
+        maps, first_norm, widen, narrow, second_norm = own.split([80, 8, 15, 16, 8])
+        maps, widen, narrow = maps.view(4, 5, 4), widen.view(5, 3), narrow.view(4, 4)
+        named = {
+            "self_attn.in_proj_weight": maps[:3, :4].mT.flatten(0, 1),
+            "self_attn.in_proj_bias": maps[:3, 4].flatten(),
+        }
+        for name, affine in [
+            ("self_attn.out_proj", maps[3]),
+            ("linear1", widen),
+            ("linear2", narrow),
+        ]:
+            named |= {f"{name}.weight": affine[:-1].T, f"{name}.bias": affine[-1]}
+        for name, norm in [("norm1", first_norm), ("norm2", second_norm)]:
+            named |= {f"{name}.weight": norm[:4], f"{name}.bias": norm[4:]}
+        rows = functional_call(layer, named, (rows,), {"src_key_padding_mask": hidden})
+    return rows[:, 3:]
+
+
 def adam() -> list[list[float]]:
     """The weights after three updates, of which the norm limit clips the later two."""
     weights = pattern(19, 1).requires_grad_()
@@ -106,6 +129,7 @@ if __name__ == "__main__":
         "dense": record(dense, 96, 21),
         "maml": record(maml, 32, 42, 42),
         "conv_maml": record(conv_maml, 150, 420),
+        "transformer": record(transformer, 254, 40),
         "adam": adam(),
     }
     Path(__file__).with_suffix(".json").write_text(json.dumps(cases) + "\n")

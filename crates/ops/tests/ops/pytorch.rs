@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use burn::tensor::Tensor;
 use priorwise_core::images::ImageShape;
 use priorwise_ops::{
-    Activation, AdamStep, Descent, Gru, Layers, Loss, Moments, Network, Order, squared_norm,
+    Activation, AdamStep, Descent, Gru, Layers, Loss, Moments, Network, Order, Transformer,
+    squared_norm,
 };
 
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     gru::sequence,
     harness::{Form, Function, assert_close, host, pattern, patterns, record, targets, tensor},
     network::{maml, pass},
+    transformer::Case,
 };
 
 fn recorded(case: &str) -> Vec<Vec<f64>> {
@@ -64,6 +66,13 @@ fn the_second_order_gradient_through_convolution_normalisation_and_pooling() {
     let network = layers.conv(2, 3, 2).normalise(Moments::Row).dense(3).build().unwrap();
     let descent = Descent { loss: Loss::CrossEntropy, rate: 0.3, steps: 2, order: Order::Exact };
     matches("conv_maml", adapted_outputs(network, &[3], descent), &[150, 420]);
+}
+
+#[test]
+fn a_masked_transformer() {
+    let shape = Transformer { width: 4, heads: 2, hidden: 3, layers: 2 };
+    let case = Case { shape, context: 3, queries: 2, counts: vec![3, 1] };
+    matches("transformer", case.forward(), &[254, 40]);
 }
 
 #[test]
