@@ -126,7 +126,7 @@ impl Layout {
     }
 
     #[inline]
-    fn index(&self, Cell { row, column }: Cell) -> Option<usize> {
+    pub(super) fn index(&self, Cell { row, column }: Cell) -> Option<usize> {
         let inside = |at: i32| usize::try_from(at).ok().filter(|&at| at < self.side);
         Some(inside(row)? * self.side + inside(column)?)
     }

@@ -65,9 +65,13 @@ impl Route {
     /// | 6 | the most that the path retreats from its nearest approach to the goal, in sides |
     /// | 7 | its junctions with a wrong turn, in units of 8 |
     /// | 8 | those at which a wrong turn leads most directly towards the goal, in units of 4 |
+    /// | 9 to 12 | the steps of four scripted walkers, in units of eight sides and at most 1 |
     ///
-    /// A wrong turn is a step that is on no shortest path, other than the step back.
-    pub fn features(&self) -> [f64; 9] {
+    /// A wrong turn is a step that is on no shortest path, other than the step back. The walkers
+    /// set out most directly towards the goal, and turn back only in a dead end. At a junction they
+    /// take the leftmost turn, the rightmost, the most direct, or the most direct of those that
+    /// they have taken least.
+    pub fn features(&self) -> [f64; 13] {
         let (path, steps_from) = (self.shortest_path(), self.layout.steps_to(self.goal));
         let away = |cell: Cell| cell.distance(self.goal);
         let (mut nearest, mut retreat) = (f64::INFINITY, 0.0_f64);
@@ -95,6 +99,35 @@ impl Route {
             retreat / side,
             junctions / 8.0,
             lures / 4.0,
+            self.scripted(|turn, _, _| turn as f64),
+            self.scripted(|turn, _, _| -(turn as f64)),
+            self.scripted(|_, next, _| away(next)),
+            self.scripted(|_, next, visits| 2.0 * side * f64::from(visits) + away(next)),
         ]
+    }
+
+    /// The share of eight sides' steps that a walker needs who minimises `cost(turn, next cell,
+    /// visits to that cell)`. Turns count clockwise from 0 on the left.
+    fn scripted(&self, cost: impl Fn(usize, Cell, u32) -> f64) -> f64 {
+        let (side, limit) = (self.layout.side(), 8 * self.layout.side());
+        let index = |cell| self.layout.index(cell).expect("an open cell is inside the grid");
+        let (mut cell, mut back, mut visits) = (self.start, None, vec![0; side * side]);
+        for step in 1..limit {
+            visits[index(cell)] += 1;
+            let around = cell.neighbours();
+            let price = |&way: &usize| match back {
+                None => around[way].distance(self.goal),
+                Some(back) if way == back => f64::INFINITY,
+                Some(back) => cost((way + 3 - back) % 4, around[way], visits[index(around[way])]),
+            };
+            let ways = (0..4).filter(|&way| self.layout.is_open(around[way]));
+            let way =
+                ways.min_by(|a, b| price(a).total_cmp(&price(b))).expect("a route has a path");
+            (cell, back) = (around[way], Some((way + 2) % 4));
+            if cell == self.goal {
+                return step as f64 / limit as f64;
+            }
+        }
+        1.0
     }
 }

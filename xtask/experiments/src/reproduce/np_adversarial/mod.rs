@@ -1,33 +1,29 @@
 //! Searching for the start and the goal at which a maze agent does worst (Galashov et al. 2019).
 
 mod picture;
+mod plan;
 mod population;
 mod search;
 
 use std::{rc::Rc, sync::Arc};
 
 use picture::picture;
+use plan::Plan;
 use population::{Population, Sizes, Split};
 use priorwise_core::{
     Key,
     episodes::TaskSource,
     fewshot::{FewShot, Regression},
 };
-use priorwise_fewshot::{
-    Learner, MetaTrainer, Training,
-    heads::{HeadSettings, Noise},
-    optimise::Acquisition,
-    process::{Aggregator, NeuralProcess, ProcessSettings},
-};
-use priorwise_gp::{Feature, HierarchicalGp, RefittedGp};
+use priorwise_fewshot::{Learner, MetaTrainer, optimise::Acquisition, process::NeuralProcess};
+use priorwise_gp::{Feature, HierarchicalGp};
 use priorwise_rl::testing::ReturnTables;
 use priorwise_run::report::{Chart, Plot, Table};
 use search::{Outcomes, Pair, by_agent, pairs};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    Experiment, Row, Setup, Tier,
+    Experiment, Row, Setup,
     cell::{Cell, Finished, Measured},
     few_shot::{DEFAULT, Keys, compare, table, train, tune},
     workplace::Bench,
@@ -42,73 +38,6 @@ pub const EXPERIMENT: Experiment = Experiment {
     tables,
     plots,
 };
-
-/// All that a tier fixes beside the population.
-#[derive(Clone, Serialize, Deserialize)]
-struct Plan {
-    /// The most evaluations of a search.
-    budget: usize,
-    /// Each surrogate takes the one that is best on the validation pairs.
-    acquisitions: Vec<Acquisition>,
-    gp: RefittedGp,
-    /// The refitted GP knows nothing until it has some values.
-    gp_random_starts: usize,
-    /// The training tasks of the empirical-Bayes GP.
-    gp_tasks: usize,
-    process: ProcessSettings,
-    training: Training,
-    /// The most support rows of a training task, and its queries.
-    rows: [usize; 2],
-    /// The test agents whose first maze is drawn.
-    pictures: usize,
-}
-
-impl Plan {
-    fn of(tier: Tier) -> Self {
-        let transformer = |layers| Aggregator::Transformer { heads: 4, layers, wavelengths: None };
-        let bounds = [0.0, 1.0, 2.0, 4.0].map(|sds| Acquisition::Ucb { sds });
-        let full = Self {
-            budget: 60,
-            acquisitions: [Acquisition::ExpectedImprovement].into_iter().chain(bounds).collect(),
-            gp: RefittedGp::default(),
-            gp_random_starts: 2,
-            gp_tasks: 1000,
-            process: ProcessSettings {
-                width: 32,
-                encoder: 2,
-                aggregator: transformer(2),
-                decoder: vec![64],
-                head: Some(HeadSettings::Gaussian(Noise::AtLeast(0.05))),
-                ..ProcessSettings::tnp()
-            },
-            training: Training {
-                iterations: 6000,
-                tasks: 16,
-                learning_rate: 3e-3,
-                max_norm: 1.0,
-                ..Training::default()
-            },
-            rows: [60, 40],
-            pictures: 6,
-        };
-        match tier {
-            Tier::Full => full,
-            Tier::Quick => {
-                Self { training: Training { iterations: 1500, ..full.training }, ..full }
-            }
-            Tier::Smoke => Self {
-                budget: 3,
-                acquisitions: vec![Acquisition::ExpectedImprovement],
-                process: ProcessSettings { width: 8, aggregator: transformer(1), ..full.process },
-                training: Training { iterations: 1, tasks: 2, ..full.training },
-                rows: [3, 3],
-                pictures: 1,
-                gp_tasks: 4,
-                ..full
-            },
-        }
-    }
-}
 
 struct Study {
     plan: Plan,
@@ -177,9 +106,7 @@ impl Study {
             Outcomes::of(&self.pairs(split, bench)?, 1, search)
         };
         let (&acquisition, ()) = tune(&self.plan.acquisitions, |&&acquisition, _| {
-            let error = outcomes(Split::Validation, acquisition)?.evaluations().mean();
-            eprintln!("HOOK {acquisition:?} {error:.2}");
-            Ok(((), error))
+            Ok(((), outcomes(Split::Validation, acquisition)?.evaluations().mean()))
         })?;
         let mut measured = Measured::new(json!({"acquisition": acquisition}));
         outcomes(Split::Test, acquisition)?.report(&mut measured);
@@ -248,7 +175,7 @@ const METHODS: [(&str, Measure); 7] = [
 fn cells(&Setup { tier, seed, .. }: &Setup) -> anyhow::Result<Vec<Cell>> {
     let (plan, sizes, keys) = (Plan::of(tier), Sizes::of(tier), Keys::new(seed, "mazes"));
     let population = Rc::new(Population::new(sizes, Key::new(seed).child("maze agents"))?);
-    let cell = |(method, measure): (&'static str, Measure), plan: Plan| {
+    let cell = |(method, measure): (&'static str, Measure)| {
         let study = Study { plan: plan.clone(), population: population.clone(), keys };
         let cell =
             Cell::new(method, [DEFAULT], json!([plan, sizes]), move |bench| measure(&study, bench));
@@ -260,29 +187,7 @@ fn cells(&Setup { tier, seed, .. }: &Setup) -> anyhow::Result<Vec<Cell>> {
         };
         population.shared_with(cell)
     };
-    // HOOK
-    if let Ok(text) = std::env::var("ADV") {
-        fn merge(a: &mut serde_json::Value, b: &serde_json::Value) {
-            for (k, v) in b.as_object().unwrap() {
-                if ["process", "training", "gp"].contains(&k.as_str()) {
-                    merge(&mut a[k], v)
-                } else {
-                    a[k] = v.clone()
-                }
-            }
-        }
-        let list: Vec<(String, String, serde_json::Value)> = serde_json::from_str(&text)?;
-        return Ok(list
-            .into_iter()
-            .map(|(name, method, change)| {
-                let mut value = json!(plan);
-                merge(&mut value, &change);
-                let measure = METHODS.iter().find(|m| m.0 == method).unwrap().1;
-                cell((name.leak(), measure), serde_json::from_value(value).unwrap())
-            })
-            .collect());
-    }
-    Ok(METHODS.map(|method| cell(method, plan.clone())).into())
+    Ok(METHODS.map(cell).into())
 }
 
 fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {

@@ -10,7 +10,7 @@ use priorwise_rl::{
     ppo::{Ppo, PpoSettings},
     testing::tabulate,
 };
-use rand::seq::SliceRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use serde::Serialize;
 use serde_json::json;
 
@@ -32,7 +32,7 @@ pub struct Sizes {
     mazes: [usize; 3],
     /// The routes that are tabulated in a training maze. In the others, all are.
     training_routes: usize,
-    /// The budget of the agents that train least.
+    /// Its budget is that of the agents that train least.
     ppo: PpoSettings,
 }
 
@@ -140,7 +140,10 @@ impl Population {
             // No method can then gain from the order in which it meets equal routes.
             all.shuffle(&mut rng);
             if matches!(split, Split::Training) {
-                all.truncate(self.sizes.training_routes);
+                // A search spends its evaluations on long routes.
+                let weight = |route: &Route| (route.shortest_path().len() as f64).powi(2);
+                let drawn = all.sample_weighted(&mut rng, self.sizes.training_routes, weight)?;
+                all = drawn.cloned().collect();
             }
             routes.push(all);
         }
