@@ -1,6 +1,6 @@
 //! What the few-shot experiments share: keys, training, tuning, tables and plots.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use anyhow::anyhow;
 use priorwise_core::{
@@ -48,6 +48,11 @@ impl Keys {
                 .map(|name| Key::new(seed).child(family).child(name));
         Self { weights, training, validation, test, sampling }
     }
+}
+
+/// What `cell` holds, which the first caller makes.
+pub fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 /// [`Bench::train`], which returns the trained learner.

@@ -29,7 +29,7 @@ use super::{
     Experiment, Row, Setup, Tier,
     cell::{Cell, Finished, Measured},
     contender::{self, Body, Contender, Course, Design},
-    few_shot::{self, Keys},
+    few_shot::{self, Keys, once},
     workplace::Bench,
 };
 
@@ -216,10 +216,6 @@ struct Shared {
     keys: Keys,
     data: OnceCell<Characters>,
     features: OnceCell<Vec<FeatureTasks>>,
-}
-
-fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<&T> {
-    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 impl Shared {
