@@ -56,7 +56,7 @@ pub(super) trait Visit: FnMut(&Record) -> Result<(), DataError> {}
 
 impl<F: FnMut(&Record) -> Result<(), DataError>> Visit for F {}
 
-/// Visits a file of the 100k or the 1M layout: no header, no quotation, and Latin-1 unless a
+/// Visits a file of the 100k or the 1M layout: no header, and Latin-1 unless a
 /// byte-order mark says otherwise.
 pub(super) fn plain(
     path: &Path,
@@ -66,7 +66,7 @@ pub(super) fn plain(
 ) -> Result<(), DataError> {
     let file = &path.display().to_string();
     each_line(path, encoding_rs::WINDOWS_1252, |line, text| {
-        let fields = split(text.split(separator).map(str::trim), names, separator)
+        let fields = split(text.split(separator).map(bare), names, separator)
             .map_err(|problem| DataError::Malformed { file: file.clone(), row: line, problem })?;
         fields.map_or(Ok(()), |fields| visit(&Record { file, line, names, fields: &fields }))
     })
@@ -86,7 +86,7 @@ pub(super) fn numeric_csv<const N: usize>(
             header = header_of(file, line, text, names)?;
             return Ok(());
         };
-        let cells = text.split(*separator).map(|cell| cell.trim().trim_matches('"'));
+        let cells = text.split(*separator).map(bare);
         let cells = split(cells, table.names(), separator.encode_utf8(&mut [0; 4]));
         let Some(cells) = cells.map_err(malformed)? else { return Ok(()) };
         visit(&Record { file, line, names: &names, fields: &columns.map(|at| cells[at]) })
@@ -100,7 +100,7 @@ fn header_of<const N: usize>(
     text: &str,
     names: [&str; N],
 ) -> Result<Option<(Table, char, [usize; N])>, DataError> {
-    let cells = |separator| text.split(separator).map(|cell| cell.trim().trim_matches('"'));
+    let cells = |separator| text.split(separator).map(bare);
     let filled = |&separator: &char| cells(separator).filter(|cell| !cell.is_empty()).count();
     let separator = [',', ';', '\t', '|'].into_iter().max_by_key(filled);
     let Some(separator) = separator.filter(|best| filled(best) > 2) else { return Ok(None) };
@@ -123,6 +123,12 @@ pub(super) fn csv(path: &Path, names: &[&str], mut visit: impl Visit) -> Result<
         let line = columns[0].place(row).row;
         visit(&Record { file: table.file(), line, names, fields: &fields })
     })
+}
+
+/// A cell without the spaces and the pair of quotation marks around it.
+fn bare(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
 /// A field for each of `names`, nothing if all are blank, or why the line does not fit.

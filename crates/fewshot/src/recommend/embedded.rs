@@ -36,7 +36,7 @@ pub struct EmbeddingSettings {
 
 impl Default for EmbeddingSettings {
     fn default() -> Self {
-        Self { width: 32, regularisation: 0.5 }
+        Self { width: 32, regularisation: 0.3 }
     }
 }
 

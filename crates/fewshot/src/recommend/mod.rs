@@ -8,18 +8,26 @@
 //! | [`Users`] | The ratings: folds, splits, and features of items from who rated them |
 //! | [`UserTasks`] | Users as tasks for meta-training |
 //! | [`Embedded`] | Any method, on a learned embedding of the item |
-//! | [`SvdPlusPlus`] | Matrix factorisation with implicit feedback, as such a method |
+//! | [`RatingProcess`] | Such a method: a neural process that learns from few users |
+//! | [`SvdPlusPlus`] | Another: matrix factorisation with implicit feedback |
 //! | [`RatingGp`] | A Gaussian prior over rating functions, by empirical Bayes |
 
 mod audience;
 mod embedded;
 mod rating_gp;
+mod rating_process;
 mod svd_plus_plus;
 mod users;
 
 pub use embedded::{Embedded, EmbeddingSettings};
-use priorwise_core::{fewshot::Ragged, settings::within};
+use priorwise_core::{
+    SettingError,
+    episodes::{Target, TaskShape},
+    fewshot::Ragged,
+    settings::within,
+};
 pub use rating_gp::{RatingGp, RatingGpSettings, RatingPosterior};
+pub use rating_process::{RatingProcess, RatingProcessSettings, Tastes};
 pub use svd_plus_plus::SvdPlusPlus;
 pub use users::{UserTasks, Users};
 
@@ -44,4 +52,9 @@ fn check_items(inputs: &Ragged, items: usize) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+fn check_target(TaskShape { target, .. }: TaskShape) -> Result<(), SettingError> {
+    let refuse = || SettingError::new("target", format!("{target:?}"), "one real rating");
+    (target == Target::Real(1)).then_some(()).ok_or_else(refuse)
 }

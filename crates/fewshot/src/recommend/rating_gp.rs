@@ -47,7 +47,7 @@ pub struct RatingGpSettings {
 
 impl Default for RatingGpSettings {
     fn default() -> Self {
-        Self { offset: 0.125, taste: 0.1, noise: 0.6, quality: 0.1, prior_users: 100.0 }
+        Self { offset: 0.125, taste: 0.15, noise: 0.6, quality: 0.1, prior_users: 200.0 }
     }
 }
 

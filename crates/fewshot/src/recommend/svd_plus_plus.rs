@@ -12,13 +12,10 @@ use burn::{
     module::{Module, Param},
     tensor::{Device, Tensor},
 };
-use priorwise_core::{
-    Key, SettingError,
-    episodes::{Target, TaskShape},
-    settings::within,
-};
+use priorwise_core::{Key, episodes::TaskShape, settings::within};
 use priorwise_models::{DiagonalGaussian, Net};
 
+use super::check_target;
 use crate::{
     Error, Method, Outputs, Points, Prediction, Queries, black_box::perceptron, ridge::Weights,
 };
@@ -39,10 +36,7 @@ pub struct SvdPlusPlus {
 impl SvdPlusPlus {
     /// An untrained learner with so many `factors`.
     pub fn new(shape: TaskShape, factors: usize, key: Key, device: &Device) -> Result<Self, Error> {
-        if shape.target != Target::Real(1) {
-            let found = format!("{:?}", shape.target);
-            return Err(SettingError::new("target", found, "one real rating").into());
-        }
+        check_target(shape)?;
         within("factors", factors, 1..=1024)?;
         Ok(Self {
             item: perceptron(shape.inputs, &[], 1 + factors, 0.3, key.child("item"), device)?,

@@ -14,7 +14,7 @@ use priorwise_core::{
 use priorwise_fewshot::{
     Learner, Outputs, Prediction,
     active::{Estimator, InformationGain, Quantiles, Sampled},
-    gradient::{Adaptation, Bmaml, BmamlSettings},
+    gradient::{Adaptation, Bmaml, BmamlSettings, Precision},
     process::{Aggregator, NeuralProcess, ProcessSettings},
 };
 use priorwise_gp::{
@@ -119,8 +119,8 @@ const SLOPES: Toy = Toy {
 };
 
 #[track_caller]
-fn assert_shuns_the_origin(learner: &impl FewShot<Prediction = Prediction>) {
-    let pool = column(&[-1.5, 0.0, 1.0, 1.5]);
+fn assert_shuns_the_origin(learner: &impl FewShot<Prediction = Prediction>, reach: f64) {
+    let pool = column(&[-reach, 0.0, reach / 1.5, reach]);
     for gains in [gains(learner, &pool, Quantiles), gains(learner, &pool, Sampled)] {
         assert!(gains[0].min(gains[3]) > gains[1] + 0.3, "{gains:?}");
     }
@@ -137,19 +137,21 @@ fn a_neural_process_asks_where_a_label_tells_of_the_others() {
         ..ProcessSettings::cnp()
     };
     let process = NeuralProcess::new(SLOPES.shape, None, settings, Key::new(0), &cpu()).unwrap();
-    assert_shuns_the_origin(&SLOPES.train(process, 300));
+    assert_shuns_the_origin(&SLOPES.train(process, 300), 1.5);
 }
 
 #[test]
 fn so_does_bayesian_maml() {
     let settings = BmamlSettings {
-        adaptation: Adaptation { initial_gain: 2.0, ..Adaptation::new(20, 0.05) },
+        adaptation: Adaptation { initial_gain: 1.0, ..Adaptation::new(20, 0.05) },
         particles: 10,
+        noise_precision: Precision::fixed(4.0),
         ..BmamlSettings::default()
     };
     let line = Network::dense(&[1, 1], Activation::Relu);
     let bmaml = Bmaml::new(SLOPES.shape, line, settings, Key::new(0), &cpu()).unwrap();
-    assert_shuns_the_origin(&Learner::new(bmaml));
+    // Untrained lines differ in their intercepts too, so the pool reaches further.
+    assert_shuns_the_origin(&Learner::new(bmaml), 4.5);
 }
 
 #[test]
@@ -181,6 +183,8 @@ fn acquiring_moves_the_best_rows_with_their_labels() {
     );
     let few = acquire(InformationGain { candidates: 1, ..settings }, &[4, 0]).unwrap();
     assert_eq!(Vec::from_iter(few.support.inputs().lengths()), [4, 0]);
+    let rest = settings.acquire(&gauge, &few, &[0, 1], Quantiles, Key::new(0)).unwrap();
+    assert_eq!(rest.support.labels().values(), [1., 3., 2., 0., 6.]);
 
     assert_refused(acquire(settings, &[5, 1]), "`rows to take from a pool` is 5");
     assert_refused(acquire(settings, &[1]), "`number of counts` is 1");

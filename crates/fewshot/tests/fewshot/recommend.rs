@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use burn::module::ModuleDisplay;
 use priorwise_core::{
     Key, Trainer,
-    episodes::{Episodes, TaskSource},
+    episodes::{Episodes, TaskShape, TaskSource},
     fewshot::{FewShot, Labelled, Predictive, Ragged, Regression},
 };
 use priorwise_fewshot::{
@@ -13,7 +14,8 @@ use priorwise_fewshot::{
     gradient::{Adaptation, Maml, MamlSettings},
     process::{Aggregator, NeuralProcess, ProcessSettings},
     recommend::{
-        Embedded, EmbeddingSettings, RatingGp, RatingGpSettings, SvdPlusPlus, UserTasks, Users,
+        Embedded, EmbeddingSettings, RatingGp, RatingGpSettings, RatingProcess,
+        RatingProcessSettings, SvdPlusPlus, UserTasks, Users,
     },
 };
 use priorwise_ops::{Activation, Network};
@@ -25,6 +27,7 @@ use crate::{
 };
 
 const ITEMS: usize = 16;
+const SMALL: RatingProcessSettings = RatingProcessSettings { basis: 3, width: 8, implicit: true };
 
 fn labelled(lengths: &[usize], width: usize, inputs: Vec<f64>, labels: Vec<f64>) -> Labelled {
     let inputs = Ragged::new(width, lengths.iter().copied(), inputs).unwrap();
@@ -55,9 +58,9 @@ fn mse(learner: &impl FewShot<Prediction: Regression>, test: &Episodes) -> f64 {
     evaluation::score(learner, test, Key::new(0), evaluation::mse).unwrap().mean()
 }
 
-fn trainer<M: Method + burn::module::ModuleDisplay>(
+fn trainer<M: Method + ModuleDisplay>(
     users: &Users,
-    method: impl FnOnce(priorwise_core::episodes::TaskShape, Key) -> Result<M, Error>,
+    method: impl FnOnce(TaskShape, Key) -> Result<M, Error>,
 ) -> MetaTrainer<Embedded<M>> {
     let settings = EmbeddingSettings { width: 4, ..Default::default() };
     let method = Embedded::new(users, settings, Key::new(0), &cpu(), method).unwrap();
@@ -87,6 +90,7 @@ fn embedded_methods_learn_which_items_go_together() {
     }
     let (users, test) = split();
     check(trainer(&users, |shape, key| SvdPlusPlus::new(shape, 2, key, &cpu())), &test, 0.2);
+    check(trainer(&users, |shape, key| RatingProcess::new(shape, SMALL, key, &cpu())), &test, 0.2);
     let process = |shape, key| NeuralProcess::new(shape, None, bayesian(), key, &cpu());
     check(trainer(&users, process), &test, 0.2);
     let settings = MamlSettings { adaptation: Adaptation::new(2, 0.1), ..Default::default() };
@@ -96,8 +100,9 @@ fn embedded_methods_learn_which_items_go_together() {
 
 #[test]
 fn the_new_methods_conform() {
-    let shape = priorwise_core::episodes::TaskShape { inputs: 3, ..users(2).shape() };
+    let shape = TaskShape { inputs: 3, ..users(2).shape() };
     conformance::check(|device| SvdPlusPlus::new(shape, 2, Key::new(0), device).unwrap());
+    conformance::check(|device| RatingProcess::new(shape, SMALL, Key::new(0), device).unwrap());
     conformance::check(|device| {
         NeuralProcess::new(REAL, None, bayesian(), Key::new(0), device).unwrap()
     });

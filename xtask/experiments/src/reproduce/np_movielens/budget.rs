@@ -4,8 +4,7 @@ use priorwise_fewshot::{
     Training,
     active::InformationGain,
     gradient::Adaptation,
-    process::{Aggregator, ProcessSettings},
-    recommend::{EmbeddingSettings, RatingGpSettings},
+    recommend::{EmbeddingSettings, RatingGpSettings, RatingProcessSettings},
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +19,8 @@ use crate::reproduce::Tier;
 pub struct Plan {
     /// How many of the five are run.
     pub folds: usize,
+    /// How many of the five fifths of a user's ratings are held out in turn.
+    pub turns: usize,
     /// Of the features from who rated a film.
     pub components: usize,
     pub settings: Vec<Setting>,
@@ -34,7 +35,7 @@ pub struct Budget {
     pub maml: Descending,
     /// With its most steps of EM.
     pub gp: (RatingGpSettings, usize),
-    pub process: (Course, ProcessSettings),
+    pub process: (Course, RatingProcessSettings),
     pub searches: Vec<Search>,
 }
 
@@ -46,12 +47,12 @@ pub fn budget(tier: Tier) -> Budget {
         Tier::Quick => (1, 1, 4),
         Tier::Full => (5, 3, 4),
     };
-    let course = |iterations, learning_rate| Course {
-        embedding: EmbeddingSettings { width: size(32), regularisation: 0.5 },
+    let course = Course {
+        embedding: EmbeddingSettings { width: size(32), ..EmbeddingSettings::default() },
         training: Training {
-            iterations: size(iterations),
+            iterations: size(800),
             tasks: size(32),
-            learning_rate,
+            learning_rate: 2.5e-3,
             ..Training::default()
         },
         support: 6..=320,
@@ -65,13 +66,7 @@ pub fn budget(tier: Tier) -> Budget {
         adaptation,
         descents: descents[..if smoke { 1 } else { descents.len() }].into(),
     };
-    let process = ProcessSettings {
-        width: size(32),
-        encoder: 2,
-        aggregator: Aggregator::Bayesian { basis: size(32) },
-        decoder: vec![size(32)],
-        ..ProcessSettings::cnp()
-    };
+    let process = RatingProcessSettings { basis: size(32), width: size(32), implicit: true };
 
     let one_by_one = Search {
         scored: Scored::HeldOut,
@@ -94,20 +89,20 @@ pub fn budget(tier: Tier) -> Budget {
         Tier::Full => (all, vec![one_by_one, by_shares]),
     };
     Budget {
-        plan: Plan { folds, components: size(48), settings },
-        svd_plus_plus: (course(800, 5e-3), size(32)),
+        plan: Plan { folds, turns: folds, components: size(48), settings },
+        svd_plus_plus: (course.clone(), size(32)),
         multitask: descending(
-            Course { support: 0..=0, ..course(800, 5e-3) },
+            Course { support: 0..=0, ..course.clone() },
             Adaptation::new(0, 0.0),
-            &[(2, 0.03), (5, 0.03), (10, 0.03), (20, 0.03)],
+            &[(2, 0.03), (5, 0.05), (10, 0.1), (30, 0.1)],
         ),
         maml: descending(
-            course(800, 5e-3),
-            Adaptation::new(3, 0.05),
-            &[(1, 0.05), (2, 0.05), (3, 0.05), (6, 0.05), (12, 0.05)],
+            course.clone(),
+            Adaptation::new(size(5), 0.15),
+            &[1, 2, 3, 5, 10, 20].map(|steps| (steps, 0.15)),
         ),
-        gp: (RatingGpSettings::default(), size(5)),
-        process: (course(800, 5e-3), process),
+        gp: (RatingGpSettings::default(), size(6)),
+        process: (course, process),
         searches,
     }
 }

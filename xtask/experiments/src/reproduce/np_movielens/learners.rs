@@ -7,9 +7,9 @@ use priorwise_core::{Key, episodes::TaskShape};
 use priorwise_fewshot::{
     Ensemble, Error, Learner, MetaTrainer, Method, Training, evaluation,
     gradient::{Adaptation, Maml, MamlSettings},
-    process::{NeuralProcess, ProcessSettings},
     recommend::{
-        Embedded, EmbeddingSettings, RatingGp, RatingGpSettings, SvdPlusPlus, UserTasks, Users,
+        Embedded, EmbeddingSettings, RatingGp, RatingGpSettings, RatingProcess,
+        RatingProcessSettings, SvdPlusPlus, UserTasks, Users,
     },
 };
 use priorwise_ops::{Activation, Network};
@@ -71,7 +71,8 @@ impl Fold<'_> {
         method: impl Fn(TaskShape, Key) -> Result<M, Error>,
     ) -> anyhow::Result<Vec<Embedded<M>>> {
         let tasks = UserTasks::new(self.training.clone(), course.support.clone(), course.queries)?;
-        let validation = at_random(&self.validation, (Scored::Remainder, Known::Percent(50)));
+        let validation =
+            at_random(self.validation.ratings(), (Scored::Remainder, Known::Percent(50)));
         let (tasks, validation) = (Arc::new(tasks), Arc::new(validation));
         let member = |member: usize| {
             let Keys { weights, training, sampling, .. } = self.keys;
@@ -94,12 +95,10 @@ impl Fold<'_> {
 
     pub fn processes(
         &self,
-        (course, settings): &(Course, ProcessSettings),
-    ) -> anyhow::Result<Vec<Embedded<NeuralProcess>>> {
+        (course, settings): &(Course, RatingProcessSettings),
+    ) -> anyhow::Result<Vec<Embedded<RatingProcess>>> {
         let device = &self.bench.device;
-        self.members(course, |shape, key| {
-            NeuralProcess::new(shape, None, settings.clone(), key, device)
-        })
+        self.members(course, |shape, key| RatingProcess::new(shape, *settings, key, device))
     }
 
     pub fn svd_plus_plus(

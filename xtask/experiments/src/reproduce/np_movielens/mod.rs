@@ -11,7 +11,7 @@ use budget::{Budget, Plan, budget};
 use learners::{Fold, team, training_name};
 use priorwise_core::{Key, fewshot::FewShot};
 use priorwise_data::movielens::{Film, MovieLens, Rating, User};
-use priorwise_fewshot::{Prediction, recommend::Users};
+use priorwise_fewshot::{Learner, Prediction, recommend::Users};
 use priorwise_run::report::{Chart, Plot, Table};
 use protocol::{Errors, Known, Scored, Setting, at_random, name};
 use rand::RngExt;
@@ -97,28 +97,28 @@ impl Study {
         let (study, names) = (self.clone(), self.plan.settings.iter().copied().map(name));
         Cell::new(method, names, json!([self.plan, design]), move |bench| {
             let mut errors = vec![Errors::default(); study.plan.settings.len()];
-            let mut chosen = Vec::new(); // HOOK
             for number in 0..study.plan.folds {
                 let fold = study.fold(bench, number)?;
                 let (learners, key) = (fit(&fold, &design)?, fold.keys.sampling);
                 for (errors, &setting) in errors.iter_mut().zip(&study.plan.settings) {
-                    let tasks = at_random(&fold.validation, setting);
+                    let tasks = [at_random(fold.validation.ratings(), setting)];
                     let error = |at: usize| match learners.len() {
-                        1 => Ok(0.0),
-                        _ => Errors::of(&learners[at], &tasks, key),
+                        1 => anyhow::Ok(0.0),
+                        _ => Ok(Errors::of(&learners[at], &tasks, key)?.rmse()?.mean()),
                     };
                     let (best, ()) =
                         few_shot::tune(0..learners.len(), |&at, _| Ok(((), error(at)?)))?;
-                    chosen.push(best); // HOOK
-                    errors.add(&learners[best], &at_random(&fold.test, setting), key)?;
+                    let orders = setting.0.orders(fold.test.ratings(), study.plan.turns);
+                    let turns: Vec<_> =
+                        orders.iter().map(|order| at_random(order, setting)).collect();
+                    errors.extend(Errors::of(&learners[best], &turns, key)?);
                 }
             }
-            eprintln!("CHOSEN {chosen:?}"); // HOOK
             report(json!(design), study.plan.settings.iter().copied().zip(errors))
         })
     }
 
-    /// The first member picks the ratings, and all members predict.
+    /// The members take turns to pick the ratings, and all members predict.
     fn informed(self: &Rc<Self>, Budget { process, searches, .. }: Budget) -> Cell {
         let is_reached = |&(scored, known): &Setting| {
             searches.iter().any(|search| search.scored == scored && search.rounds.contains(&known))
@@ -130,13 +130,26 @@ impl Study {
             for number in 0..study.plan.folds {
                 let fold = study.fold(bench, number)?;
                 let (members, key) = (fold.processes(&process)?, fold.keys.sampling);
-                let (picker, all) = (team(members[..1].to_vec())?, team(members)?);
+                let (all, mut turns) = (team(members.clone())?, vec![Vec::new(); settings.len()]);
                 for search in &searches {
-                    for (setting, tasks) in search.run(&picker, &fold.test, key)? {
-                        if let Some(at) = settings.iter().position(|&other| other == setting) {
-                            errors[at].add(&all, &tasks, key)?;
+                    for (turn, order) in search
+                        .scored
+                        .orders(fold.test.ratings(), study.plan.turns)
+                        .iter()
+                        .enumerate()
+                    {
+                        let picker = Learner::new(members[turn % members.len()].clone());
+                        for (setting, tasks) in
+                            search.run(&picker, order, key.index(turn as u64))?
+                        {
+                            if let Some(at) = settings.iter().position(|&other| other == setting) {
+                                turns[at].push(tasks);
+                            }
                         }
                     }
+                }
+                for (errors, turns) in errors.iter_mut().zip(turns) {
+                    errors.extend(Errors::of(&all, &turns, key)?);
                 }
             }
             report(json!([process, searches]), settings.iter().copied().zip(errors))
@@ -168,14 +181,6 @@ fn report(
 
 fn cells(setup: &Setup) -> anyhow::Result<Vec<Cell>> {
     let budget = budget(setup.tier);
-    let budget: Budget = {
-        let mut v = json!(budget);
-        for kv in std::env::var("REC").unwrap_or_default().split_whitespace() {
-            let (k, x) = kv.split_once('=').unwrap();
-            *v.pointer_mut(k).expect(k) = serde_json::from_str(x)?;
-        }
-        serde_json::from_value(v)?
-    }; // HOOK
     let Budget { plan, svd_plus_plus, multitask, maml, gp, process, .. } = budget.clone();
     let (members, shared) = (process.0.members, json!([plan, process]));
     let trainings =

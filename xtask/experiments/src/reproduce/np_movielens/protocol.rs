@@ -3,14 +3,13 @@
 use priorwise_core::{
     Key,
     episodes::Episodes,
-    fewshot::{FewShot, Regression},
+    fewshot::{FewShot, Labelled, Regression},
 };
 use priorwise_data::movielens::MovieLens;
 use priorwise_fewshot::{
     Prediction,
     active::{InformationGain, Quantiles},
     evaluation::{self, PerTask},
-    recommend::Users,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +27,7 @@ pub enum Known {
 pub enum Scored {
     /// All the ratings that are not known, as in the paper.
     Remainder,
-    /// The same fifth, which no method may ask for.
+    /// A fifth that is the same for all methods, and that none may ask for.
     HeldOut,
 }
 
@@ -55,9 +54,23 @@ impl Known {
     }
 }
 
+impl Scored {
+    /// The users' ratings in an order for each turn, so that each of `turns` holds out other ones.
+    pub fn orders(self, ratings: &Labelled, turns: usize) -> Vec<Labelled> {
+        let inputs = ratings.inputs();
+        let order = |turn: usize| {
+            ratings.gather((0..inputs.tasks()).map(|user| inputs.rows_of(user)).map(|own| {
+                let first = own.start + own.len() * turn * (100 - POOL) / 100;
+                (first..own.end).chain(own.start..first)
+            }))
+        };
+        (0..if self == Self::HeldOut { turns } else { 1 }).map(order).collect()
+    }
+}
+
 /// The users' first ratings are the known ones. Their order is random.
-pub fn at_random(users: &Users, (scored, known): Setting) -> Episodes {
-    let (ratings, inputs) = (users.ratings(), users.ratings().inputs());
+pub fn at_random(ratings: &Labelled, (scored, known): Setting) -> Episodes {
+    let inputs = ratings.inputs();
     let all = || (0..inputs.tasks()).map(|user| inputs.rows_of(user));
     let unscored = if scored == Scored::HeldOut { Known::Percent(POOL) } else { known };
     Episodes {
@@ -80,17 +93,17 @@ impl Search {
     pub fn run(
         &self,
         learner: &impl FewShot<Prediction = Prediction>,
-        users: &Users,
+        ratings: &Labelled,
         key: Key,
     ) -> anyhow::Result<Vec<(Setting, Episodes)>> {
-        let Episodes { support, query: fixed } = at_random(users, (self.scored, Known::Count(0)));
+        let Episodes { support, query: fixed } = at_random(ratings, (self.scored, Known::Count(0)));
         let pool = match self.scored {
-            Scored::HeldOut => at_random(users, (self.scored, Known::Percent(POOL))).support,
+            Scored::HeldOut => at_random(ratings, (self.scored, Known::Percent(POOL))).support,
             Scored::Remainder => fixed.clone(),
         };
         let (mut state, mut found) = (Episodes { support, query: pool }, Vec::new());
         for (&known, key) in self.rounds.iter().zip(key.indices(0..self.rounds.len())) {
-            let sizes = users.ratings().inputs().lengths().zip(state.support.inputs().lengths());
+            let sizes = ratings.inputs().lengths().zip(state.support.inputs().lengths());
             let counts: Vec<_> = sizes.map(|(all, have)| known.of(all) - have).collect();
             state = self.gain.acquire(learner, &state, &counts, Quantiles, key)?;
             let query = if self.scored == Scored::HeldOut { &fixed } else { &state.query };
@@ -106,34 +119,33 @@ impl Search {
 pub struct Errors(PerTask, Vec<usize>);
 
 impl Errors {
-    /// Adds the users of `tasks`. Predictions are clipped to the scale of one to five stars.
-    pub fn add(
-        &mut self,
-        learner: &impl FewShot<Prediction = Prediction>,
-        tasks: &Episodes,
-        key: Key,
-    ) -> anyhow::Result<()> {
-        let [low, high] = [1.0, 5.0].map(|stars| stars - MovieLens::USUAL_STARS);
-        self.0.extend(evaluation::score(learner, tasks, key, |prediction, labels| {
-            let means = prediction.mean();
-            evaluation::squared_error(
-                &means.map_rows(|at| means.row(at)[0].clamp(low, high)),
-                labels,
-            )
-        })?);
-        self.1.extend(tasks.query.inputs().lengths());
-        Ok(())
-    }
-
-    /// The RMSE of `learner` on `tasks` alone.
+    /// Over the `turns`, which are of the same users and score equally many of their ratings.
+    /// Predictions are clipped to the scale of one to five stars.
     pub fn of(
         learner: &impl FewShot<Prediction = Prediction>,
-        tasks: &Episodes,
+        turns: &[Episodes],
         key: Key,
-    ) -> anyhow::Result<f64> {
-        let mut errors = Self::default();
-        errors.add(learner, tasks, key)?;
-        Ok(errors.rmse()?.mean())
+    ) -> anyhow::Result<Self> {
+        let [low, high] = [1.0, 5.0].map(|stars| stars - MovieLens::USUAL_STARS);
+        let mut means = vec![0.0; turns[0].tasks()];
+        for tasks in turns {
+            let PerTask(errors) = evaluation::score(learner, tasks, key, |prediction, labels| {
+                let stars = prediction.mean();
+                let clipped = stars.map_rows(|row| stars.row(row)[0].clamp(low, high));
+                evaluation::squared_error(&clipped, labels)
+            })?;
+            means
+                .iter_mut()
+                .zip(errors)
+                .for_each(|(mean, error)| *mean += error / turns.len() as f64);
+        }
+        Ok(Self(PerTask(means), turns[0].query.inputs().lengths().collect()))
+    }
+
+    /// Appends further users.
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+        self.1.extend(more.1);
     }
 
     /// Figures whose mean is the RMSE over all ratings.
