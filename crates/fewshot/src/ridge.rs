@@ -4,6 +4,10 @@ use burn::tensor::Tensor;
 use priorwise_infer::inverse;
 use priorwise_models::host;
 
+/// The share by which the diagonal of ΦᵀΛΦ is raised. Where precise rows crowd together, rounding in
+/// `f32` would otherwise outweigh the prior and leave a matrix that does not factorise.
+const ROUNDING: f64 = 1e-5;
+
 /// The posterior of weights w ~ N(0, I), given rows y ~ N(φ·w, 1/λ).
 #[derive(Clone, Debug)]
 pub struct Weights {
@@ -19,7 +23,8 @@ impl Weights {
     pub(crate) fn given(basis: Tensor<3>, values: Tensor<3>, precisions: Tensor<3>) -> Self {
         let prior = host::identity(basis.dims()[2], &basis);
         let weighted = (basis.clone() * precisions).transpose();
-        let covariance = inverse(weighted.clone().matmul(basis) + prior);
+        let evidence = weighted.clone().matmul(basis) * (prior.clone() * ROUNDING + 1.0);
+        let covariance = inverse(evidence + prior);
         Self { mean: covariance.clone().matmul(weighted.matmul(values)), covariance }
     }
 

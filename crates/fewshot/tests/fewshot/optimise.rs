@@ -8,7 +8,7 @@ use priorwise_fewshot::{
     Error, Learner, Method,
     gradient::{Adaptation, Bmaml, BmamlSettings},
     optimise::*,
-    process::{NeuralProcess, ProcessSettings},
+    process::{Aggregator, NeuralProcess, ProcessSettings},
 };
 use priorwise_gp::{
     ExactGp, RefittedGp,
@@ -170,6 +170,18 @@ fn a_neural_process_searches_better_after_training() {
     let settings =
         ProcessSettings { width: 16, encoder: 2, decoder: vec![16; 2], ..ProcessSettings::cnp() };
     assert_training_helps(NeuralProcess::new(SCALAR, None, settings, Key::new(0), &cpu()).unwrap());
+}
+
+#[test]
+fn bayesian_aggregation_survives_crowded_points_that_dwarf_its_prior() {
+    let aggregator = Aggregator::Bayesian { basis: 16 };
+    let settings = ProcessSettings { aggregator, ..ProcessSettings::cnp() };
+    let process = NeuralProcess::new(SCALAR, None, settings, Key::new(0), &cpu()).unwrap();
+    let mut search = among(&[0.0], SearchSettings::default()).unwrap();
+    for sign in [-1.0, 1.0] {
+        (0..10).for_each(|at| search.tell(&[sign * 1e6 + f64::from(at)], 0.0).unwrap());
+    }
+    assert!(search.ask(&Learner::new(process)).is_ok());
 }
 
 #[test]
