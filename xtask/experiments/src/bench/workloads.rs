@@ -12,6 +12,7 @@ use priorwise_core::{
 use priorwise_fewshot::{
     MetaTrainer, Method, Training,
     gradient::{Adaptation, Bmaml, BmamlSettings, Maml, MamlSettings, Precision},
+    process::{Aggregator, NeuralProcess, ProcessSettings},
     protonet::{ProtoNet, four_blocks},
 };
 use priorwise_ops::{Activation, Layer, Layers, Network};
@@ -74,6 +75,19 @@ pub const WORKLOADS: &[Workload] = &[
         defaults: &[("ways", 20), ("shots", 5), ("queries", 5), ("filters", 64), ("side", 28)],
         standard: &[""],
         prepare: protonet,
+    },
+    Workload {
+        name: "tnp",
+        defaults: &[
+            ("tasks", 16),
+            ("context", 25),
+            ("targets", 25),
+            ("width", 64),
+            ("heads", 4),
+            ("layers", 6),
+        ],
+        standard: &[""],
+        prepare: tnp,
     },
 ];
 
@@ -145,6 +159,28 @@ fn protonet(sizes: &Sizes, common: &Common) -> Prepared {
     let source = ClassTasks::new(&classes, settings)?;
     let method = ProtoNet::new(source.shape(), Some(network), 1.0, key, &common.device.open()?)?;
     Ok((trainer(method, source, 1, key)?, operations))
+}
+
+/// A diagonal transformer neural process on sinusoids. The last layer skips the context's rows.
+fn tnp(sizes: &Sizes, common: &Common) -> Prepared {
+    let [tasks, context, targets, width, heads, layers] = values(sizes);
+    let source = Sinusoids { queries: targets, ..Sinusoids::maml(context) };
+    let settings = ProcessSettings {
+        width,
+        aggregator: Aggregator::Transformer { heads, layers, wavelengths: None },
+        decoder: vec![2 * width],
+        prior_share: 0.0,
+        ..ProcessSettings::tnp()
+    };
+    let (key, device) = (Key::new(common.seed()), common.device.open()?);
+    let method = NeuralProcess::new(source.shape(), None, settings, key, &device)?;
+    let [context, targets, width, layers] =
+        [context, targets, width, layers].map(|size| size as f64);
+    let passing = layers * targets + (layers - 1.0) * context;
+    let squares =
+        3.0 * (context + targets) + 2.0 * layers * context + 6.0 * passing + 2.0 * targets;
+    let one_pass = 2.0 * width * (squares * width + 2.0 * passing * context);
+    Ok((trainer(method, source, tasks, key)?, 3.0 * one_pass * tasks as f64))
 }
 
 fn perceptron(hidden: usize, layers: usize) -> anyhow::Result<Network> {

@@ -10,6 +10,12 @@ mod consistency;
 mod contender;
 mod few_shot;
 mod maml_sinusoid;
+mod np_adversarial;
+mod np_bayesopt;
+mod np_cartpole;
+mod np_images;
+mod np_movielens;
+mod np_regression;
 mod omniglot;
 mod rl2_bandits;
 mod view_reconstruction;
@@ -48,6 +54,12 @@ pub const EXPERIMENTS: &[Experiment] = &[
     consistency::EXPERIMENT,
     omniglot::EXPERIMENT,
     view_reconstruction::EXPERIMENT,
+    np_regression::EXPERIMENT,
+    np_bayesopt::EXPERIMENT,
+    np_images::EXPERIMENT,
+    np_movielens::EXPERIMENT,
+    np_cartpole::EXPERIMENT,
+    np_adversarial::EXPERIMENT,
 ];
 
 #[derive(clap::Args)]
