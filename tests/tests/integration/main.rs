@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod learning;
+mod mazes;
 mod repeatability;
 mod support;
 mod tables;

@@ -152,7 +152,7 @@ impl Study {
             let by_return =
                 |a: &&usize, b: &&usize| pair.returns()[**a].total_cmp(&pair.returns()[**b]);
             let lowest = *routes.iter().min_by(by_return).expect("a search evaluates a route");
-            let title = format!("Test agent {agent}, after {} evaluations", routes.len());
+            let title = format!("Test agent {agent}; evaluations: {}", routes.len());
             let (maze, agent) = (&self.population.maze, &pair.tested.agent);
             measured.plot(picture(&title, maze, pair.route(lowest), agent)?);
         }
