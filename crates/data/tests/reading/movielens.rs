@@ -148,3 +148,35 @@ fn a_missing_set_says_where_to_get_it_and_where_to_put_it() {
     files.pop();
     assert!(saved(&files, as_published).unwrap_err().to_string().contains("users.dat is in"));
 }
+
+#[test]
+#[ignore = "writes half a gigabyte, to time the reader"]
+fn twenty_million_ratings() {
+    use std::{
+        fs::File,
+        io::{BufWriter, Write},
+        time::Instant,
+    };
+
+    const FILMS: usize = 27_000;
+    const EACH: usize = 125;
+    let folder = tempfile::tempdir().unwrap();
+    let films = (1..=FILMS).map(|film| format!("{film},Film {film} (1999),Drama|Crime\n"));
+    write(
+        folder.path(),
+        "movies.csv",
+        format!("movieId,title,genres\n{}", String::from_iter(films)),
+    );
+    let mut file = BufWriter::new(File::create(folder.path().join("ratings.csv")).unwrap());
+    writeln!(file, "userId,movieId,rating,timestamp").unwrap();
+    for row in 0..20_000_000 {
+        let (user, film) = (row / EACH + 1, row * 211 % FILMS + 1);
+        writeln!(file, "{user},{film},{}.5,1112486027", row % 5).unwrap();
+    }
+    file.flush().unwrap();
+
+    let start = Instant::now();
+    let set = MovieLens::read(folder.path()).unwrap();
+    println!("read in {:.1?}", start.elapsed());
+    assert_eq!(set.ratings().inputs().rows(), 20_000_000);
+}

@@ -11,7 +11,8 @@ use crate::{Error, points::check};
 /// The points that may be asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Domain {
-    /// These rows: one task that all searches share, or one task for each search.
+    /// These rows: one task that all searches share, or one task for each search. Equal rows are
+    /// one point, so give candidates that differ a column that tells them apart.
     Candidates(Ragged),
     /// Any point with each input in its range.
     Box(Vec<RangeInclusive<f64>>),

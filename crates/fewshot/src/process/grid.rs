@@ -20,6 +20,8 @@ const MOST_AXES: usize = 8;
 const MOST_CELLS: usize = 1 << 18;
 /// Of cells × width, which is what a task keeps of its context.
 const MOST_VALUES: usize = 1 << 23;
+/// The same over the tasks of a batch.
+const MOST_BATCH_VALUES: usize = 1 << 27;
 
 /// Below this density a cell's means fade to zero, so that they are continuous in the inputs.
 const FAINT: f64 = 0.01;
@@ -165,8 +167,10 @@ impl Grid {
         })
     }
 
-    /// Refuses the first of `inputs` that lies outside the grid.
+    /// Refuses too many tasks at once, and the first of `inputs` that lies outside the grid.
     pub(super) fn admit(&self, inputs: &Ragged) -> Result<(), Error> {
+        let values = self.settings.stencil(1).cells() * self.lift.network().outputs();
+        within("tasks in a batch on this grid", inputs.tasks(), 0..=MOST_BATCH_VALUES / values)?;
         for task in 0..inputs.tasks() {
             for (row, point) in inputs.rows_of(task).map(|row| inputs.row(row)).enumerate() {
                 for (column, (&value, axis)) in point.iter().zip(&self.settings.axes).enumerate() {

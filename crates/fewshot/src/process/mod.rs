@@ -40,6 +40,8 @@ use crate::{
 
 /// The most rows, counted over tasks and functions, that are decoded at once.
 const DECODED_ROWS: usize = 1 << 14;
+/// The most pairs of a query and a context row among them. A GPU holds a score for each pair.
+const DECODED_PAIRS: usize = 1 << 22;
 
 /// A learned stochastic process, for inputs and labels of any width.
 #[derive(Module, Debug)]
@@ -64,6 +66,7 @@ pub struct Encoded {
     memory: Memory,
     /// One for each sampled function, `[tasks, functions, width]`.
     codes: Option<Tensor<3>>,
+    context_rows: usize,
 }
 
 impl NeuralProcess {
@@ -169,12 +172,18 @@ impl Method for NeuralProcess {
         let (embedding, context) = self.embedding.frozen(support);
         let context = self.with_waves(context);
         let codes = self.latent.as_ref().map(|latent| latent.sample(&context, key));
-        Encoded { embedding, memory: self.path.encode(&context), codes }
+        Encoded {
+            embedding,
+            memory: self.path.encode(&context),
+            codes,
+            context_rows: context.rows(),
+        }
     }
 
     fn predict(&self, encoded: &Encoded, queries: &Queries, _: Key) -> Prediction {
         let functions = encoded.codes.as_ref().map_or(1, |codes| codes.dims()[1]);
-        let rows = DECODED_ROWS.div_ceil(queries.counts.len() * functions);
+        let rows = (DECODED_ROWS / functions).min(DECODED_PAIRS / encoded.context_rows);
+        let rows = rows.div_ceil(queries.counts.len()).max(1);
         let decode = |inputs| {
             let inputs = with_waves(encoded.embedding.forward(inputs), &self.waves);
             self.decode(self.path.read(&encoded.memory, inputs), encoded.codes.clone())

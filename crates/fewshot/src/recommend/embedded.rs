@@ -13,7 +13,7 @@ use burn::{
     module::{Module, ModuleDisplay, Param},
     tensor::{Device, Tensor},
 };
-use priorwise_core::{Key, episodes::TaskShape, fewshot::Ragged, settings::within};
+use priorwise_core::{Key, SettingError, episodes::TaskShape, fewshot::Ragged, settings::within};
 use priorwise_models::{DiagonalGaussian, Net, host};
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,16 @@ impl<M: Method> Embedded<M> {
         let seen = TaskShape { inputs: width + shape.inputs - 1, ..shape };
         let method = method(seen, key.child("method"))?;
         within("inputs of the method", method.shape().inputs, seen.inputs..=seen.inputs)?;
+        // An embedding may lie anywhere, so the method must take any input.
+        method.admit(&Ragged::new(seen.inputs, [1], vec![f32::MAX.into(); seen.inputs])?).map_err(
+            |_| {
+                SettingError::new(
+                    "method",
+                    "one with bounded inputs",
+                    "one that takes any, so no grid",
+                )
+            },
+        )?;
         let projection = perceptron(catalogue.width(), &[], width, 0.5, key, device)?;
         let zeros = Tensor::zeros([catalogue.rows(), width], device);
         let [mean, log_sd] = [zeros.clone(), zeros + INITIAL_LOG_SD].map(Param::from_tensor);

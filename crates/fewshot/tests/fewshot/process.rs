@@ -155,3 +155,25 @@ fn bad_settings_are_refused_by_name() {
         assert_refused(NeuralProcess::new(REAL, None, settings, Key::new(0), &cpu()), cause);
     }
 }
+
+/// Each pair of a query and a context row would take 400 MB a head. Other tests share this process,
+/// so a child runs it alone.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hundred_thousand_queries_on_a_thousand_rows_take_little_memory() {
+    const CHILD: &str = "PRIORWISE_TEST_ALONE";
+    if std::env::var_os(CHILD).is_none() {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.arg("a_hundred_thousand_queries").env(CHILD, "1").output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        return assert!(report.contains("1 passed"), "{report}");
+    }
+    let [context, query] = [1000, 100_000].map(|count| rows(REAL, &[count], Key::new(1)));
+    for settings in [small(ProcessSettings::anp()), transformer(None)] {
+        let prediction = predict(&Learner::new(build(REAL, settings)), &context, query.inputs());
+        assert_eq!(prediction.unwrap().mean().rows(), 100_000);
+    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    assert!(peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() < 300_000, "{peak}");
+}

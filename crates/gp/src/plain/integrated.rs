@@ -16,6 +16,8 @@ use crate::statistics::{HALF_LOG_TAU, log_sum_exp};
 const NEGLIGIBLE: f64 = 20.0;
 /// The most kernels, and the most amplitudes.
 const MAX_GRID: usize = 1 << 20;
+/// The most components in one prediction, over all its queries.
+const MAX_COMPONENTS: usize = 1 << 26;
 
 /// The sizes of the function and of the noise.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -216,6 +218,9 @@ impl FewShot for IntegratedGp {
         _: Key,
     ) -> Result<NormalMixtures, GpError> {
         check_queries(queries, adapted.tasks.len(), adapted.context.inputs().width())?;
+        let sizes = adapted.tasks.iter().map(|(_, branches)| log_joints(branches).count());
+        let components: usize = sizes.zip(queries.lengths()).map(|(size, rows)| size * rows).sum();
+        within("queries × plausible grid points", components, 0..=MAX_COMPONENTS)?;
         Ok(NormalMixtures::in_blocks(queries, 1, |task, points| {
             let branches = &adapted.tasks[task].1;
             let best = log_joints(branches).fold(f64::MIN, f64::max);

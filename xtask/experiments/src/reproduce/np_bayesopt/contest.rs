@@ -99,7 +99,7 @@ impl Contest {
     /// The refitted GP's priors on the lengths are shares of the domain, and its noise is small.
     pub fn refitted_gps(&self) -> Vec<(Value, RefittedGp)> {
         let shares: &[f64] =
-            if self.tier == Tier::Smoke { &[0.3] } else { &[0.08, 0.15, 0.3, 0.6] };
+            if self.tier == Tier::Smoke { &[0.3] } else { &[0.04, 0.08, 0.15, 0.3, 0.6] };
         let mut gps = Vec::new();
         for correlation in [Correlation::Matern52, Correlation::Rbf] {
             for share in shares {
@@ -163,7 +163,7 @@ impl Contest {
                 let unused = [(Value::Null, RefittedGp::default())];
                 self.measure(method, &unused, &[1], &[("random", Acquisition::Random)])
             }
-            BASELINE => self.measure(method, &self.refitted_gps(), &[1, 3, 5], rules),
+            BASELINE => self.measure(method, &self.refitted_gps(), &[1, 3, 5, 7], rules),
             "gp-oracle" => {
                 self.measure(method, &[(Value::Null, GpDraws::default().oracle()?)], &[1], rules)
             }

@@ -22,7 +22,7 @@ use priorwise_rl::{
 };
 use serde::Serialize;
 
-use super::task::{Task, encoding};
+use super::task::{Task, encoding, policy_encoding};
 use crate::reproduce::{Tier, few_shot, workplace::Bench};
 
 /// The network of a meta-learned model.
@@ -157,7 +157,7 @@ impl ModelFree {
     }
 
     fn untrained(&self, family: &CartPole, key: Key, bench: &Bench) -> anyhow::Result<Reactive> {
-        Ok(Reactive::new(encoding(family)?.compressed(true), self.hidden, key, &bench.device)?)
+        Ok(Reactive::new(policy_encoding(family)?, self.hidden, key, &bench.device)?)
     }
 
     /// The test trials. They are no longer than PPO's first batch, so the policy is its first.

@@ -66,6 +66,13 @@ pub fn encoding(family: &CartPole) -> anyhow::Result<Encoding> {
     Ok(Encoding::new(&family.spec(), &COLUMNS)?)
 }
 
+/// The dynamics do not depend on x, but the reward does, so a policy must see it.
+pub fn policy_encoding(family: &CartPole) -> anyhow::Result<Encoding> {
+    let mut columns = COLUMNS;
+    columns[0] = Column::Plain { scale: 1.0, change: 0.25 };
+    Ok(Encoding::new(&family.spec(), &columns)?.compressed(true))
+}
+
 fn state(values: &[f64]) -> State {
     values.try_into().expect("an observation is a state")
 }
