@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::reproduce::Tier;
 
 /// The least deviation of a process. Most pixels are exactly black, so the likelihood needs a bound.
-const FLOOR: f64 = 0.1;
+pub const FLOOR: f64 = 0.1;
 
 #[derive(Clone, Serialize)]
 pub struct Design {

@@ -3,13 +3,15 @@
 use priorwise_core::{
     Key,
     episodes::{Episodes, TaskSource},
-    fewshot::{FewShot, Labelled, Ragged, Regression},
+    fewshot::{FewShot, Labelled, Predictive, Ragged, Regression, ShapeError},
     images::Images,
     pixels::{PixelTasks, Shown, positions},
 };
 use priorwise_fewshot::joint::{self, Blocks};
 use priorwise_run::report::{self, Plot};
 use serde::Serialize;
+
+use super::designs::FLOOR;
 
 /// The colour of a pixel that is not shown.
 const HIDDEN: [f64; 3] = [0.25, 0.4, 0.75];
@@ -23,6 +25,41 @@ pub struct Gallery {
     pub drawn: usize,
     /// The side of an enlarged image.
     pub enlarged: usize,
+}
+
+/// A learner, or its prediction, whose draws are black within three floors of it and at most white.
+/// No digit has the floor's noise in its background, so a process would take that for ink.
+struct Cleaned<T>(T);
+
+impl<L: FewShot> FewShot for Cleaned<&L> {
+    type Adapted = L::Adapted;
+    type Prediction = Cleaned<L::Prediction>;
+    type Error = L::Error;
+
+    fn adapt(&self, context: &Labelled, key: Key) -> Result<L::Adapted, L::Error> {
+        self.0.adapt(context, key)
+    }
+
+    fn predict(
+        &self,
+        adapted: &L::Adapted,
+        queries: &Ragged,
+        key: Key,
+    ) -> Result<Self::Prediction, L::Error> {
+        self.0.predict(adapted, queries, key).map(Cleaned)
+    }
+}
+
+impl<P: Predictive> Predictive for Cleaned<P> {
+    fn log_prob(&self, labels: &Ragged) -> Result<Vec<f64>, ShapeError> {
+        self.0.log_prob(labels)
+    }
+
+    fn sample(&self, key: Key) -> Ragged {
+        let drawn = self.0.sample(key);
+        let clean = |value: f64| if value < 3.0 * FLOOR { 0.0 } else { value.min(1.0) };
+        drawn.map_rows(|row| clean(drawn.row(row)[0]))
+    }
 }
 
 /// The prediction of every pixel of a square of `side`, for each task.
@@ -88,7 +125,8 @@ impl Gallery {
             let some = (0..self.images).map(|task| query.inputs().rows_of(task).take(self.drawn));
             let inputs = query.inputs().gather(some);
             for key in key.indices(0..self.samples) {
-                let drawn = joint::sample(learner, &support, &inputs, Blocks::growing(0.2), key)?;
+                let drawn =
+                    joint::sample(&Cleaned(learner), &support, &inputs, Blocks::growing(0.2), key)?;
                 let seen = support.joined(&Labelled::new(inputs.clone(), drawn)?)?;
                 columns.push(grey(&whole(learner, &seen, side, key)?.mean(), 1.0));
             }
