@@ -112,6 +112,16 @@ pub type Column<'a> = (&'a str, &'a str, &'a str);
 ///
 /// `published` lists methods with a figure for each column, or "". They stand in parentheses.
 pub fn table(rows: &[Row], columns: &[Column], published: &[(&str, &[&str])]) -> Table {
+    table_showing(rows, columns, published, |row| row.score.to_string())
+}
+
+/// [`table`], in which `show` writes our figures.
+pub fn table_showing(
+    rows: &[Row],
+    columns: &[Column],
+    published: &[(&str, &[&str])],
+    show: fn(&Row) -> String,
+) -> Table {
     let is_in =
         |row: &Row, &(_, setting, metric): &Column| row.setting == setting && row.metric == metric;
     let filled = |(_, column): &(usize, &Column)| rows.iter().any(|row| is_in(row, column));
@@ -121,7 +131,7 @@ pub fn table(rows: &[Row], columns: &[Column], published: &[(&str, &[&str])]) ->
     for Row { method, .. } in rows.iter().filter(|row| columns.iter().any(|at| is_in(row, at))) {
         let entry = |&(at, column): &(usize, &Column)| {
             let ours = rows.iter().find(|row| row.method == *method && is_in(row, column));
-            let ours = ours.map_or("–".into(), |row| row.score.to_string());
+            let ours = ours.map_or("–".into(), show);
             let theirs = published.iter().find(|(name, _)| name == method);
             match theirs.and_then(|(_, figures)| figures.get(at)) {
                 Some(figure) if !figure.is_empty() => format!("{ours} ({figure})"),

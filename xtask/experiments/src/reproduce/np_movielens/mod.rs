@@ -210,7 +210,9 @@ fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
         let names: Vec<_> =
             known.iter().map(|&known| (known.title(), name((scored, known)))).collect();
         let columns: Vec<_> = names.iter().map(|(title, at)| (&**title, &**at, metric)).collect();
-        few_shot::table(rows, &columns, published)
+        // Methods differ by far less than users do.
+        let show = |row: &Row| format!("{:.4} ± {:.4}", row.score.mean, row.score.ci95);
+        few_shot::table_showing(rows, &columns, published, show)
     };
     let all = [COUNTS, SHARES].concat();
     let tables = [
