@@ -86,6 +86,13 @@ impl Points {
         (values * self.shares(|count| 1.0 / count as f64)).sum_dim(1)
     }
 
+    /// [`Points::mean`] with three further rows of zeros, so that it fades in as rows arrive, and
+    /// the share of it that is real, `[tasks, 1, 1]`.
+    pub(crate) fn fading_mean(&self, values: Tensor<3>) -> (Tensor<3>, Tensor<3>) {
+        let shares = self.shares(|count| 1.0 / (count as f64 + 3.0)).transpose();
+        (shares.clone().matmul(values), shares.sum_dim(2))
+    }
+
     /// −ln of the functions' mean likelihood of each row alone, averaged over rows and tasks, `[1]`,
     /// from their log-likelihoods `[tasks, functions, rows]`.
     pub fn marginal_nll(&self, log_likelihoods: Tensor<3>) -> Tensor<1> {

@@ -18,6 +18,18 @@ pub struct Weights {
 }
 
 impl Weights {
+    /// [`Weights::given`] under the prior N(`centre`, I), whose mean is `[tasks, basis, columns]`.
+    pub(crate) fn around(
+        centre: Tensor<3>,
+        basis: Tensor<3>,
+        values: Tensor<3>,
+        precisions: Tensor<3>,
+    ) -> Self {
+        let surprise = values - basis.clone().matmul(centre.clone());
+        let Self { mean, covariance } = Self::given(basis, surprise, precisions);
+        Self { mean: mean + centre, covariance }
+    }
+
     /// From φ `[tasks, rows, basis]`, y `[tasks, rows, columns]` and λ `[tasks, rows, 1]`, which is
     /// zero on padding.
     pub(crate) fn given(basis: Tensor<3>, values: Tensor<3>, precisions: Tensor<3>) -> Self {

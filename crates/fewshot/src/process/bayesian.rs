@@ -18,9 +18,6 @@ use priorwise_models::Net;
 use super::aggregate::{Parts, Reading};
 use crate::{Error, Points, black_box::perceptron, ridge::Weights};
 
-/// The mean code counts this many further rows of zeros, so that it fades in.
-const PRIOR_ROWS: f64 = 3.0;
-
 #[derive(Module, Debug)]
 pub(super) struct Bayesian {
     /// To m and φ.
@@ -72,18 +69,16 @@ impl Bayesian {
         let surprise = context.labels.clone() - expected;
         let rows =
             self.rows.forward(Tensor::cat(vec![context.inputs.clone(), surprise.clone()], 2));
-        let shares = context.shares(|count| 1.0 / (count as f64 + PRIOR_ROWS)).transpose();
-        let code = shares.clone().matmul(rows.clone()).slice_dim(2, outputs + 1..);
+        let (code, fullness) = context.fading_mean(rows.clone());
+        let code = code.slice_dim(2, outputs + 1..);
         let centre = self.centre.forward(code.clone()).reshape([tasks, size, outputs]);
 
-        let values =
-            surprise + rows.clone().narrow(2, 0, outputs) - basis.clone().matmul(centre.clone());
+        let values = surprise + rows.clone().narrow(2, 0, outputs);
         // Bounded, so that one wild row cannot ruin the factorisation.
         let precisions = rows.narrow(2, outputs, 1).clamp(-8.0, 8.0).exp() * context.mask();
-        let mut weights = Weights::given(basis, values, precisions);
-        weights.mean = weights.mean + centre;
+        let weights = Weights::around(centre, basis, values, precisions);
         let mean = weights.mean.clone().reshape([tasks, 1, size * outputs]);
-        Evidence { weights, summary: Tensor::cat(vec![code, mean, shares.sum_dim(2)], 2) }
+        Evidence { weights, summary: Tensor::cat(vec![code, mean, fullness], 2) }
     }
 
     /// Each query's inputs, its label's prior and posterior mean, and ln(1 + variance).

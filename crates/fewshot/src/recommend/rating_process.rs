@@ -22,9 +22,6 @@ use crate::{
     Error, Method, Outputs, Points, Prediction, Queries, black_box::perceptron, ridge::Weights,
 };
 
-/// The mean code counts this many further rows of zeros, so that it fades in.
-const PRIOR_ROWS: f64 = 3.0;
-
 /// The settings of [`RatingProcess`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -107,14 +104,11 @@ impl RatingProcess {
         let [expected, log_noise, basis] = self.prior_at(context.inputs.clone());
         let mut seen = vec![expected.clone(), context.labels.clone()];
         seen.extend(self.implicit.then(|| context.inputs.clone()));
-        let shares = context.shares(|count| 1.0 / (count as f64 + PRIOR_ROWS)).transpose();
-        let code = shares.clone().matmul(self.encoder.forward(Tensor::cat(seen, 2)));
-        let (centre, fullness) = (self.centre.forward(code.clone()).transpose(), shares.sum_dim(2));
+        let (code, fullness) = context.fading_mean(self.encoder.forward(Tensor::cat(seen, 2)));
+        let centre = self.centre.forward(code.clone()).transpose();
 
-        let surprise = context.labels.clone() - expected - basis.clone().matmul(centre.clone());
-        let mut weights =
-            Weights::given(basis, surprise, (log_noise * -2.0).exp() * context.mask());
-        weights.mean = weights.mean + centre;
+        let precisions = (log_noise * -2.0).exp() * context.mask();
+        let weights = Weights::around(centre, basis, context.labels.clone() - expected, precisions);
         let summary = Tensor::cat(vec![weights.mean.clone().transpose(), code, fullness], 2);
         Tastes { weights, summary }
     }

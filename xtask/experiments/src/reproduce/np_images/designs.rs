@@ -1,4 +1,4 @@
-//! The processes and their training. At `full`, each trains for one to two core-minutes.
+//! The processes and their training.
 
 use priorwise_fewshot::{
     Training,
@@ -37,15 +37,9 @@ pub fn design(method: &str, tier: Tier, side: usize) -> Design {
         "cnp" => (cnp, 16_000, 16, 4e-3, 96),
         "np" => (np, 14_000, 16, 4e-3, 96),
         "anp" => {
-            let aggregator = Aggregator::Attention { heads: 2, self_attention: false };
+            let aggregator = Aggregator::Attention { heads: 4, self_attention: false };
             // A context pixel that is scored finds itself, which soon teaches where to attend.
-            (
-                ProcessSettings { width: 32, aggregator, scores_context: true, ..np },
-                9_000,
-                8,
-                3e-3,
-                128,
-            )
+            (ProcessSettings { aggregator, scores_context: true, ..np }, 14_000, 16, 3e-3, 96)
         }
         "tnp" => {
             let layers = if smoke { 1 } else { 3 };
