@@ -37,9 +37,8 @@ pub fn design(method: &str, tier: Tier, side: usize) -> Design {
         "cnp" => (cnp, 16_000, 16, 4e-3, 96),
         "np" => (np, 14_000, 16, 4e-3, 96),
         "anp" => {
-            let aggregator = Aggregator::Attention { heads: 4, self_attention: false };
-            // A context pixel that is scored finds itself, which soon teaches where to attend.
-            (ProcessSettings { aggregator, scores_context: true, ..np }, 14_000, 16, 3e-3, 96)
+            let aggregator = Aggregator::Attention { heads: 4, self_attention: true };
+            (ProcessSettings { aggregator, ..np }, 14_000, 16, 3e-3, 96)
         }
         "tnp" => {
             let layers = if smoke { 1 } else { 3 };
