@@ -8,17 +8,18 @@ use priorwise_models::host;
 /// `f32` would otherwise outweigh the prior and leave a matrix that does not factorise.
 const ROUNDING: f64 = 1e-5;
 
-/// The posterior of weights w ~ N(0, I), given rows y ~ N(φ·w, 1/λ).
+/// The posterior of weights w ~ N(a, I), given rows y ~ N(φ·w, 1/λ).
 #[derive(Clone, Debug)]
 pub struct Weights {
-    /// Σ·ΦᵀΛy, `[tasks, basis, columns]`.
+    /// a + Σ·ΦᵀΛ(y − Φa), `[tasks, basis, columns]`.
     pub mean: Tensor<3>,
     /// Σ = (I + ΦᵀΛΦ)⁻¹, `[tasks, basis, basis]`.
     pub covariance: Tensor<3>,
 }
 
 impl Weights {
-    /// [`Weights::given`] under the prior N(`centre`, I), whose mean is `[tasks, basis, columns]`.
+    /// From the prior's mean `centre`, φ `[tasks, rows, basis]`, y `[tasks, rows, columns]` and
+    /// λ `[tasks, rows, 1]`, which is zero on padding.
     pub(crate) fn around(
         centre: Tensor<3>,
         basis: Tensor<3>,
@@ -26,18 +27,11 @@ impl Weights {
         precisions: Tensor<3>,
     ) -> Self {
         let surprise = values - basis.clone().matmul(centre.clone());
-        let Self { mean, covariance } = Self::given(basis, surprise, precisions);
-        Self { mean: mean + centre, covariance }
-    }
-
-    /// From φ `[tasks, rows, basis]`, y `[tasks, rows, columns]` and λ `[tasks, rows, 1]`, which is
-    /// zero on padding.
-    pub(crate) fn given(basis: Tensor<3>, values: Tensor<3>, precisions: Tensor<3>) -> Self {
         let prior = host::identity(basis.dims()[2], &basis);
         let weighted = (basis.clone() * precisions).transpose();
         let evidence = weighted.clone().matmul(basis) * (prior.clone() * ROUNDING + 1.0);
         let covariance = inverse(evidence + prior);
-        Self { mean: covariance.clone().matmul(weighted.matmul(values)), covariance }
+        Self { mean: covariance.clone().matmul(weighted.matmul(surprise)) + centre, covariance }
     }
 
     /// The mean of φ·w, `[tasks, rows, columns]`, and its variance, `[tasks, rows, 1]`.

@@ -169,7 +169,7 @@ impl Grid {
 
     /// Refuses too many tasks at once, and the first of `inputs` that lies outside the grid.
     pub(super) fn admit(&self, inputs: &Ragged) -> Result<(), Error> {
-        let values = self.settings.stencil(1).cells() * self.lift.network().outputs();
+        let values = self.settings.cells() * self.lift.network().outputs();
         within("tasks in a batch on this grid", inputs.tasks(), 0..=MOST_BATCH_VALUES / values)?;
         for task in 0..inputs.tasks() {
             for (row, point) in inputs.rows_of(task).map(|row| inputs.row(row)).enumerate() {

@@ -60,8 +60,7 @@ impl SvdPlusPlus {
         let shares = support.shares(|count| PACE / (count as f64).sqrt());
         let implicit = self.implicit.forward(support.inputs.clone()).transpose().matmul(shares);
         let (bias, factors) = self.items(support.inputs.clone());
-        let left = support.labels.clone() - bias - factors.clone().matmul(implicit.clone());
-        Weights::given(factors, left, support.mask()).mean + implicit
+        Weights::around(implicit, factors, support.labels.clone() - bias, support.mask()).mean
     }
 
     fn outputs(&self, user: Tensor<3>, inputs: Tensor<3>) -> Outputs {

@@ -211,10 +211,7 @@ fn cells(Setup { tier, seed, data }: &Setup) -> anyhow::Result<Vec<Cell>> {
         let definition = json!([candidates, sizes, serde_json::to_value(&*pictures).ok()]);
         let (pictures, loaded) = (pictures.clone(), loaded.clone());
         Cell::new(method, [setting], definition, move |bench| {
-            let parts = match loaded.get() {
-                Some(parts) => parts,
-                None => pictures.split(keys.training).map(|parts| loaded.get_or_init(|| parts))?,
-            };
+            let parts = few_shot::once(&loaded, || pictures.split(keys.training))?;
             let mut measured = measure(bench, (setting, parts), &candidates, sizes, keys)?;
             if method == METHODS[0] {
                 measured.plot(example(&parts[2], keys.test)?);
