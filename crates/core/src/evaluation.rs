@@ -3,10 +3,11 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Action, Agent, Environment, EnvironmentError, Key, Summary, agent::play};
+use crate::{Action, Agent, Environment, EnvironmentError, Key, Summary, agent::agent_keys};
 
-/// The expected reward that each action gives up against the best one.
-pub type Gaps = Box<dyn Fn(Action<'_>) -> f64>;
+/// The expected reward that an action gives up against the best one, given the observation that it
+/// answers. It is called for each step of one trial, in order.
+pub type Gaps = Box<dyn FnMut(&[f32], Action<'_>) -> f64>;
 
 /// Knowledge of an environment's hidden tasks, for scoring. An agent never receives it.
 pub trait Oracle: Send + Sync {
@@ -38,13 +39,21 @@ pub fn evaluate(
     let blocks = rewards.par_chunks_mut(BLOCK).zip(regrets.par_chunks_mut(BLOCK));
     blocks.enumerate().try_for_each(|(block, (rewards, regrets))| {
         let keys = key.indices(block * BLOCK..block * BLOCK + rewards.len());
-        let gaps: Vec<Gaps> = keys.iter().filter_map(|&key| Some(oracle?.gaps(key))).collect();
-        play(environment, agent, &keys, |actions, steps| {
+        let mut gaps: Vec<Gaps> = keys.iter().filter_map(|&key| Some(oracle?.gaps(key))).collect();
+        let (mut trials, mut actor) = (environment.begin(&keys)?, agent.begin(&agent_keys(&keys)));
+        while !trials.over() {
+            let seen = oracle.map(|_| trials.observations().clone());
+            let actions = actor.act(trials.observations());
+            let steps = trials.step(&actions)?;
+            actor.observe(&actions, steps);
             for trial in (0..keys.len()).filter(|&trial| steps.active[trial]) {
                 rewards[trial] += f64::from(steps.reward[trial]);
-                regrets[trial] += gaps.get(trial).map_or(0.0, |gap| gap(actions.get(trial)));
+                if let Some(seen) = &seen {
+                    regrets[trial] += gaps[trial](seen.row(trial), actions.get(trial));
+                }
             }
-        })
+        }
+        Ok::<_, EnvironmentError>(())
     })?;
     Ok(Scores {
         total_reward: Summary::of(&rewards),

@@ -16,6 +16,7 @@ pub mod pixels;
 pub mod settings;
 pub mod space;
 pub mod summary;
+pub mod trace;
 pub mod trainer;
 
 pub use agent::{Actor, Agent, Player};
@@ -27,4 +28,5 @@ pub use key::{Key, Rng};
 pub use settings::SettingError;
 pub use space::{Action, Actions, Rows, Space};
 pub use summary::Summary;
+pub use trace::Trace;
 pub use trainer::{Scalars, TrainError, Trainer};

@@ -65,7 +65,7 @@ impl Layout {
     fn new(spec: &Spec, actions: usize, settings: Rl2Settings) -> Self {
         let mut width = match spec.observation {
             Space::Discrete(1) => 0,
-            Space::Discrete(width) | Space::Continuous(width) => width,
+            ref space => space.encoded_width(),
         };
         let mut take = |count: usize| {
             width += count;
@@ -171,8 +171,7 @@ impl History for LastSteps {
         let layout = &self.layout;
         match layout.spec.observation {
             Space::Discrete(1) => {}
-            Space::Discrete(_) => input[observation[0] as usize] = 1.0,
-            Space::Continuous(width) => input[..width].copy_from_slice(observation),
+            ref space => space.encode(observation, input),
         }
         input[layout.clock] = step as f32 / layout.spec.trial_steps() as f32;
         if let Some(LastStep { action, changed, reward, ended }) = self.last[trial] {

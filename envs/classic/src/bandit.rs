@@ -63,7 +63,7 @@ impl Oracle for Bandit {
     fn gaps(&self, key: Key) -> Gaps {
         let chances = task_of(self, key);
         let best = chances.iter().copied().fold(0.0, f32::max);
-        Box::new(move |action| f64::from(best - chances[action.index()]))
+        Box::new(move |_, action| f64::from(best - chances[action.index()]))
     }
 }
 

@@ -84,9 +84,8 @@ impl Encoding {
 
     /// The tasks that a dynamics model must be built for.
     pub fn shape(&self) -> TaskShape {
-        let (Space::Continuous(actions) | Space::Discrete(actions)) = self.spec.action;
         TaskShape {
-            inputs: self.state_inputs() + actions,
+            inputs: self.state_inputs() + self.spec.action.encoded_width(),
             target: Target::Real(self.columns.len()),
         }
     }
@@ -157,10 +156,10 @@ impl Encoding {
     fn push_inputs(&self, state: &[f64], action: &[f64], inputs: &mut Vec<f64>) {
         self.push_state(state, inputs);
         match self.spec.action {
-            Space::Continuous(_) => inputs.extend(action),
             Space::Discrete(count) => {
                 inputs.extend((0..count).map(|index| f64::from(index as f64 == action[0])));
             }
+            _ => inputs.extend(action),
         }
     }
 }
