@@ -1,4 +1,6 @@
-//! The terms of the PPO objective (Schulman et al. 2017) for a categorical policy.
+//! The terms of the PPO objective (Schulman et al. 2017) for categorical and normal policies.
+
+use std::f64::consts::TAU;
 
 use burn::tensor::{Tensor, activation::log_softmax};
 
@@ -9,7 +11,7 @@ use crate::cpu::{self, Buffer, Kernel, Pass, Real, vectorised};
 pub struct PpoTarget {
     /// The step's weight in each sum; zero for padding.
     pub weight: f32,
-    /// The action taken.
+    /// The action taken, if it is discrete.
     pub action: usize,
     /// Its log-probability when it was taken.
     pub log_probability: f32,
@@ -36,6 +38,9 @@ pub struct PpoTerms {
 }
 
 impl PpoTerms {
+    /// The least and the greatest log deviation of a normal policy. Others are clamped.
+    pub const LOG_DEVIATIONS: [f32; 2] = [-5.0, 1.0];
+
     /// The four sums, `[4]`, from `outputs`, `[steps, actions + 1]`: the logits, then the value.
     ///
     /// # Panics
@@ -50,22 +55,43 @@ impl PpoTerms {
 
     /// [`PpoTerms::apply`] in plain tensor operations: its definition, and what a GPU runs.
     pub fn portable_apply(&self, outputs: Tensor<2>) -> Tensor<1> {
-        let ([steps, width], device, dtype) = (outputs.dims(), outputs.device(), outputs.dtype());
-        let column = |field: fn(&PpoTarget) -> f32| {
-            let values: Vec<f32> = self.targets.iter().map(field).collect();
-            Tensor::<1>::from_data(values.as_slice(), (&device, dtype)).reshape([steps, 1])
-        };
-        let log_probabilities = log_softmax(outputs.clone().narrow(1, 0, width - 1), 1);
-        let taken = log_probabilities.clone().gather(1, column(|step| step.action as f32).int());
+        let choices = outputs.dims()[1] - 1;
+        let log_probabilities = log_softmax(outputs.clone().narrow(1, 0, choices), 1);
+        let actions = self.column(|step| step.action as f32, &outputs).int();
+        let taken = log_probabilities.clone().gather(1, actions);
+        let entropy = -(log_probabilities.clone().exp() * log_probabilities).sum_dim(1);
+        self.sums(taken, entropy, outputs.narrow(1, choices, 1))
+    }
+
+    /// The four sums for a normal policy that took `actions`, `[steps, width]`. The `outputs` are
+    /// `[steps, 2·width + 1]`: the means, the log deviations, then the value.
+    pub fn apply_normal(&self, outputs: Tensor<2>, actions: Tensor<2>) -> Tensor<1> {
+        let (width, [least, most]) = (actions.dims()[1], Self::LOG_DEVIATIONS);
+        let log_deviations = outputs.clone().narrow(1, width, width).clamp(least, most);
+        let noise = (actions - outputs.clone().narrow(1, 0, width)) / log_deviations.clone().exp();
+        let log_normaliser = log_deviations.sum_dim(1) + 0.5 * width as f64 * TAU.ln();
+        let taken = noise.square().sum_dim(1) * -0.5 - log_normaliser.clone();
+        self.sums(taken, log_normaliser + 0.5 * width as f64, outputs.narrow(1, 2 * width, 1))
+    }
+
+    /// The sums from each step's log-probability of its action, entropy and output for the value,
+    /// all `[steps, 1]`.
+    fn sums(&self, taken: Tensor<2>, entropy: Tensor<2>, value: Tensor<2>) -> Tensor<1> {
+        let column = |field| self.column(field, &value);
         let log_ratio = taken - column(|step| step.log_probability);
         let (ratio, advantage) = (log_ratio.clone().exp(), column(|step| step.advantage));
         let clipped = ratio.clone().clamp(1.0 - self.clip, 1.0 + self.clip);
         let gain = (ratio.clone() * advantage.clone()).min_pair(clipped * advantage);
-        let error = outputs.narrow(1, width - 1, 1) * column(|step| step.value_scale)
-            - column(|step| step.value_target);
-        let entropy = -(log_probabilities.clone().exp() * log_probabilities).sum_dim(1);
+        let error =
+            value.clone() * column(|step| step.value_scale) - column(|step| step.value_target);
         let terms = Tensor::cat(vec![-gain, error.square(), entropy, ratio - 1.0 - log_ratio], 1);
         (terms * column(|step| step.weight)).sum_dim(0).flatten(0, 1)
+    }
+
+    /// One field of the targets, `[steps, 1]`, as a constant that can meet `like`.
+    fn column(&self, field: fn(&PpoTarget) -> f32, like: &Tensor<2>) -> Tensor<2> {
+        let values: Vec<f32> = self.targets.iter().map(field).collect();
+        Tensor::<1>::from_data(values.as_slice(), (&like.device(), like.dtype())).unsqueeze_dim(1)
     }
 
     /// Whether clipping leaves the gain of a step at ρ·A.

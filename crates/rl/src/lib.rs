@@ -8,9 +8,11 @@ pub mod policy;
 pub mod ppo;
 mod reactive;
 mod rl2;
+mod sight;
 pub mod testing;
 
 pub use error::SetupError;
 pub use learned_index::{LearnedIndex, LearnedIndexSettings};
-pub use reactive::Reactive;
+pub use reactive::{Reactive, ReactiveSettings};
 pub use rl2::{Rl2, Rl2Settings};
+pub use sight::SightSettings;

@@ -48,3 +48,24 @@ fn one_step_by_hand() {
         }
     }
 }
+
+#[test]
+fn one_normal_step_by_hand() {
+    // N(1, 2²) at 3 and N(0, ½²) at 0 have the joint density exp(−½)/2π, twice the old one.
+    let device = DeviceName::Cpu.open().unwrap();
+    let outputs = Tensor::from_floats([[1.0, 0.0, 2_f32.ln(), 0.5_f32.ln(), 1.5]], &device);
+    let log_tau = std::f32::consts::TAU.ln();
+    let step = PpoTarget {
+        weight: 1.0,
+        log_probability: -0.5 - log_tau - 2_f32.ln(),
+        advantage: -3.0,
+        value_scale: 2.0,
+        value_target: 1.0,
+        ..PpoTarget::default()
+    };
+    let terms = PpoTerms { clip: 0.2, targets: [step].into() };
+    let terms = read(terms.apply_normal(outputs, Tensor::from_floats([[3.0, 0.0]], &device)));
+    for (found, expected) in terms.iter().zip([6.0, 4.0, 1.0 + log_tau, 1.0 - 2_f32.ln()]) {
+        assert!((found - expected).abs() < 1e-5, "{terms:?}");
+    }
+}

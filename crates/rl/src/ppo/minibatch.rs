@@ -3,6 +3,7 @@
 use std::iter;
 
 use burn::tensor::{Device, Tensor, TensorData};
+use priorwise_core::Space;
 use priorwise_models::parameters;
 use priorwise_ops::{PpoTarget, PpoTerms, is_host};
 use rayon::prelude::*;
@@ -40,6 +41,9 @@ impl Objective {
         let standardise = standardiser(trials);
         let most = SHARD_TRIALS.max(SHARD_STEPS / policy.spec().trial_steps());
         let size = shard_size(trials.len(), most, &self.term_weights.device());
+        // Trials of like length share a shard, so that little of it is padding.
+        let mut trials = trials.to_vec();
+        trials.sort_by_key(|trial| trial.targets.len());
         let shards: Vec<_> = trials
             .par_chunks(size)
             .map(|shard| self.shard_gradient(policy, shard, &standardise))
@@ -58,21 +62,33 @@ impl Objective {
     ) -> (Vec<Tensor<1>>, Tensor<1>) {
         // Short trials are padded at the end, where they cannot change earlier outputs.
         let time = trials.iter().map(|trial| trial.targets.len()).max().unwrap_or(0);
-        let mut inputs = Vec::with_capacity(trials.len() * time * policy.inputs());
+        let padded = |width: usize, part: fn(&Trial) -> &[f32]| {
+            let mut values = Vec::with_capacity(trials.len() * time * width);
+            for (index, trial) in trials.iter().enumerate() {
+                values.extend_from_slice(part(trial));
+                values.resize((index + 1) * time * width, 0.0);
+            }
+            let data = TensorData::new(values, [trials.len(), time, width]);
+            Tensor::<3>::from_data(data, &self.term_weights.device())
+        };
+        let inputs = padded(policy.inputs(), |trial| &trial.inputs);
         let mut targets = Vec::with_capacity(trials.len() * time);
         for (index, trial) in trials.iter().enumerate() {
-            inputs.extend_from_slice(&trial.inputs);
-            inputs.resize((index + 1) * time * policy.inputs(), 0.0);
             targets.extend(trial.targets.iter().map(standardise));
             targets.resize((index + 1) * time, PpoTarget::default());
         }
-        let inputs = TensorData::new(inputs, [trials.len(), time, policy.inputs()]);
-        let inputs = Tensor::from_data(inputs, &self.term_weights.device());
 
         let mut means = self.term_weights.zeros_like();
         let gradient = parameters::gradient(policy, |policy| {
             let outputs = policy.forward(inputs, &mut None).flatten(0, 1);
-            let terms = PpoTerms { clip: self.clip, targets: targets.into() }.apply(outputs);
+            let terms = PpoTerms { clip: self.clip, targets: targets.into() };
+            let terms = match policy.spec().action {
+                Space::Discrete(_) => terms.apply(outputs),
+                ref space => {
+                    let actions = padded(space.width(), |trial| &trial.vectors);
+                    terms.apply_normal(outputs, actions.flatten(0, 1))
+                }
+            };
             means = terms.clone().inner();
             (terms * self.term_weights.clone()).sum()
         });

@@ -12,7 +12,8 @@ use burn::tensor::Tensor;
 use collect::{Trial, collect};
 use minibatch::{Objective, shard_size};
 use priorwise_core::{
-    Arrays, Environment, Key, Scalars, SettingError, TrainError, Trainer, arrays::MissingArray,
+    Arrays, Environment, Key, Scalars, SettingError, Trace, TrainError, Trainer,
+    arrays::MissingArray,
 };
 use priorwise_models::{Adam, cosine_decay, parameters};
 use priorwise_ops::{AdamStep, read};
@@ -46,7 +47,8 @@ pub struct PpoReport {
 }
 
 impl PpoReport {
-    fn scalars(&self) -> Scalars {
+    /// The figures by name.
+    pub fn scalars(&self) -> Scalars {
         vec![
             ("return", self.mean_return),
             ("policy_loss", self.policy_loss),
@@ -99,12 +101,33 @@ impl<P: Policy> Ppo<P> {
         &self.policy
     }
 
+    /// The policy, to change what PPO does not train, or to start from other weights.
+    pub fn policy_mut(&mut self) -> &mut P {
+        &mut self.policy
+    }
+
     /// Collects fresh trials and learns from them. Iterations count from zero.
     pub fn iterate(&mut self, iteration: usize) -> Result<PpoReport, TrainError> {
+        Ok(self.learn(iteration, false)?.0)
+    }
+
+    /// [`Ppo::iterate`], which also returns the trials that it collected.
+    pub fn iterate_recording(
+        &mut self,
+        iteration: usize,
+    ) -> Result<(PpoReport, Vec<Trace>), TrainError> {
+        self.learn(iteration, true)
+    }
+
+    fn learn(
+        &mut self,
+        iteration: usize,
+        recording: bool,
+    ) -> Result<(PpoReport, Vec<Trace>), TrainError> {
         // On a thread of the pool, each fork keeps this thread working instead of waiting.
         rayon::scope(|_| {
             let key = self.key.index(iteration as u64);
-            let trials = self.collect(key.child("trials"))?;
+            let (trials, traces) = self.collect(key.child("trials"), recording)?;
             let [policy_loss, value_loss, entropy, divergence, gradient_norm] =
                 self.update(&trials, iteration, key.child("order"));
             let rewards =
@@ -118,18 +141,21 @@ impl<P: Policy> Ppo<P> {
                 divergence,
                 gradient_norm,
             };
-            TrainError::unless_finite(&report.scalars()).map(|()| report)
+            TrainError::unless_finite(&report.scalars()).map(|()| (report, traces))
         })
     }
 
-    fn collect(&self, key: Key) -> Result<Vec<Trial>, TrainError> {
+    fn collect(&self, key: Key, recording: bool) -> Result<(Vec<Trial>, Vec<Trace>), TrainError> {
         // A rollout takes one step at a time, so it needs more trials together than an update does.
         const MOST_TRIALS: usize = 128;
         let size = shard_size(self.settings.trials, MOST_TRIALS, &device_of(&self.policy));
-        let play = |keys| collect(self.environment.as_ref(), &self.policy, keys, &self.settings);
+        let play = |keys| {
+            collect(self.environment.as_ref(), &self.policy, keys, &self.settings, recording)
+        };
         let shards: Result<Vec<_>, _> =
             key.indices(0..self.settings.trials).par_chunks(size).map(play).collect();
-        Ok(shards?.into_iter().flatten().collect())
+        let (trials, traces): (Vec<_>, Vec<_>) = shards?.into_iter().unzip();
+        Ok((trials.into_iter().flatten().collect(), traces.into_iter().flatten().collect()))
     }
 
     /// Returns the means over the updates of the four terms and of the gradient's norm.

@@ -28,6 +28,9 @@ pub struct PpoSettings {
     pub entropy_weight: f64,
     /// The weight of the value's squared error.
     pub value_weight: f64,
+    /// The size of a usual value, by which the network's output is multiplied. With 0, the output
+    /// is a reward for each step that is left, which suits trials of one length.
+    pub value_scale: f64,
     /// The limit on the norm of the whole gradient.
     pub max_gradient_norm: f64,
 }
@@ -46,6 +49,7 @@ impl PpoSettings {
         clip: 0.2,
         entropy_weight: 0.1,
         value_weight: 0.02,
+        value_scale: 0.0,
         max_gradient_norm: 0.5,
     };
 
@@ -73,6 +77,7 @@ impl PpoSettings {
         within("clip", self.clip, 0.0..=1.0)?;
         within("entropy_weight", self.entropy_weight, 0.0..=100.0)?;
         within("value_weight", self.value_weight, 0.0..=1e6)?;
+        within("value_scale", self.value_scale, 0.0..=1e12)?;
         within("max_gradient_norm", self.max_gradient_norm, 1e-6..=1e12)
     }
 }

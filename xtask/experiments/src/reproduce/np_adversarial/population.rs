@@ -78,7 +78,7 @@ impl Sizes {
     /// Any twelve successive agents have each of four widths with each of three budgets.
     fn recipe(&self, agent: usize) -> (Rl2Settings, PpoSettings) {
         let hidden = [16, 24, 32, 48][agent % 4];
-        let network = Rl2Settings { hidden, head: 32, reward_by_action: false, repeat: false };
+        let network = Rl2Settings { hidden, head: 32, reward_by_action: false, ..<_>::default() };
         (network, PpoSettings { steps: self.ppo.steps * (2 + agent % 3) / 2, ..self.ppo })
     }
 }
