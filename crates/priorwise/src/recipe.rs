@@ -23,11 +23,14 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The pair's default settings.
+    /// The pair's default settings, with the changes of [`registry::tuned`].
     pub fn new(env: &str, algo: &str, seed: u64) -> Result<Self, Error> {
-        let mut settings = (registry::environment(env)?.defaults)();
-        settings.extend((registry::algorithm(algo)?.defaults)());
-        Ok(Self { env: env.into(), algo: algo.into(), seed, settings })
+        let settings = defaults(env, algo)?;
+        let mut recipe = Self { env: env.into(), algo: algo.into(), seed, settings };
+        for (name, value) in registry::tuned(env, algo) {
+            recipe.set(&name, value)?;
+        }
+        Ok(recipe)
     }
 
     /// Every setting and its value.
@@ -62,16 +65,30 @@ impl Recipe {
 
     /// An untrained learner on `device`.
     pub fn trainer(&self, device: DeviceName) -> Result<Box<dyn Trainer>, Error> {
-        let environment = (registry::environment(&self.env)?.build)(self)?;
+        let environment = (registry::environment(&self.env)?.build)(self)?.environment;
         (registry::algorithm(&self.algo)?.trainer)(self, environment, &device.open()?)
     }
 
     /// The settings that `T` has fields for.
     pub(crate) fn part<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        T::deserialize(&self.settings).map_err(Error::Malformed)
+        // A stored recipe lacks the settings that were added after it was written.
+        let mut settings = defaults(&self.env, &self.algo)?;
+        settings.extend(self.settings.clone());
+        T::deserialize(settings).map_err(Error::Malformed)
+    }
+
+    /// The setting called `name`.
+    pub(crate) fn get<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
+        T::deserialize(&self.part::<Value>()?[name]).map_err(Error::Malformed)
     }
 
     pub(crate) fn key(&self, purpose: &str) -> Key {
         Key::new(self.seed).child(purpose)
     }
+}
+
+fn defaults(env: &str, algo: &str) -> Result<Settings, Error> {
+    let mut settings = (registry::environment(env)?.defaults)();
+    settings.extend((registry::algorithm(algo)?.defaults)());
+    Ok(settings)
 }

@@ -48,7 +48,8 @@ impl Trained {
 
     /// The agent, on `device`.
     pub fn agent(&self, device: DeviceName) -> Result<Box<dyn Agent>, Error> {
-        let spec = (registry::environment(&self.recipe.env)?.build)(&self.recipe)?.spec();
+        let spec =
+            (registry::environment(&self.recipe.env)?.build)(&self.recipe)?.environment.spec();
         (registry::algorithm(&self.recipe.algo)?.agent)(
             &self.recipe,
             &spec,
@@ -59,9 +60,9 @@ impl Trained {
 
     /// Plays `trials` trials on the tasks that `key` draws.
     pub fn score(&self, trials: usize, key: Key, device: DeviceName) -> Result<Scores, Error> {
-        let (entry, agent) = (registry::environment(&self.recipe.env)?, self.agent(device)?);
-        let oracle = entry.oracle.map(|build| build(&self.recipe)).transpose()?;
-        let environment = (entry.build)(&self.recipe)?;
-        Ok(evaluate(environment.as_ref(), oracle.as_deref(), agent.as_ref(), trials, key)?)
+        let agent = self.agent(device)?;
+        let family = (registry::environment(&self.recipe.env)?.build)(&self.recipe)?;
+        let (environment, oracle) = (family.environment.as_ref(), family.oracle.as_deref());
+        Ok(evaluate(environment, oracle, agent.as_ref(), trials, key)?)
     }
 }

@@ -1,0 +1,107 @@
+//! The algorithms. To add one, add an entry to [`ALGORITHMS`].
+
+use std::sync::Arc;
+
+use burn::tensor::Device;
+use priorwise_core::{Agent, Arrays, Environment, Spec, Trainer};
+use priorwise_models::parameters;
+use priorwise_rl::{
+    LearnedIndex, LearnedIndexSettings, Rl2, Rl2Settings,
+    policy::{Policy, PolicyAgent},
+    ppo::{Ppo, PpoSettings},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Settings, classical, merged};
+use crate::{Error, Recipe};
+
+type BuildTrainer = fn(&Recipe, Arc<dyn Environment>, &Device) -> Result<Box<dyn Trainer>, Error>;
+pub(super) type BuildAgent = fn(&Recipe, &Spec, &Arrays, &Device) -> Result<Box<dyn Agent>, Error>;
+
+/// An algorithm by name.
+pub struct AlgorithmEntry {
+    /// What `--algo` takes.
+    pub name: &'static str,
+    /// One line for `priorwise list`.
+    pub summary: &'static str,
+    /// Its settings.
+    pub defaults: fn() -> Settings,
+    /// The settings that may still change after training.
+    pub acting: &'static [&'static str],
+    pub(crate) trainer: BuildTrainer,
+    pub(crate) agent: BuildAgent,
+}
+
+/// Every algorithm: those that learn across trials, and then the classical ones, which do not.
+pub const ALGORITHMS: &[AlgorithmEntry] = &[
+    AlgorithmEntry {
+        name: "rl2",
+        summary: "RL²: a recurrent policy that sees only its own history, trained by PPO",
+        defaults: || {
+            merged(json!([Rl2Settings::default(), PpoSettings::FOR_RL2, Acting { greedy: false }]))
+        },
+        acting: &["greedy"],
+        trainer: |recipe, environment, device| {
+            ppo(recipe, rl2(recipe, &environment.spec(), device)?, environment)
+        },
+        agent: |recipe, spec, state, device| {
+            policy_agent(recipe, &rl2(recipe, spec, device)?, state)
+        },
+    },
+    AlgorithmEntry {
+        name: "learned-index",
+        summary: "One network that scores each bandit arm's posterior, trained by PPO",
+        defaults: || {
+            merged(json!([
+                LearnedIndexSettings::default(),
+                PpoSettings::FOR_LEARNED_INDEX,
+                Acting { greedy: true }
+            ]))
+        },
+        acting: &["greedy"],
+        trainer: |recipe, environment, device| {
+            ppo(recipe, learned_index(recipe, &environment.spec(), device)?, environment)
+        },
+        agent: |recipe, spec, state, device| {
+            policy_agent(recipe, &learned_index(recipe, spec, device)?, state)
+        },
+    },
+    classical::THOMPSON,
+    classical::OPTIMISTIC_THOMPSON,
+    classical::UCB1,
+    classical::GITTINS,
+    classical::GITTINS_FINITE,
+    classical::GREEDY,
+    classical::EPSILON_GREEDY,
+];
+
+#[derive(Serialize, Deserialize)]
+struct Acting {
+    greedy: bool,
+}
+
+fn rl2(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Rl2, Error> {
+    Ok(Rl2::new(spec, recipe.part()?, recipe.key("weights"), device)?)
+}
+
+fn learned_index(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<LearnedIndex, Error> {
+    Ok(LearnedIndex::new(spec, recipe.part()?, recipe.key("weights"), device)?)
+}
+
+fn ppo(
+    recipe: &Recipe,
+    policy: impl Policy + 'static,
+    environment: Arc<dyn Environment>,
+) -> Result<Box<dyn Trainer>, Error> {
+    Ok(Box::new(Ppo::new(environment, policy, recipe.part()?, recipe.key("training"))?))
+}
+
+fn policy_agent(
+    recipe: &Recipe,
+    untrained: &(impl Policy + 'static),
+    state: &Arrays,
+) -> Result<Box<dyn Agent>, Error> {
+    let policy = parameters::from_arrays(untrained, state).map_err(Error::Misfit)?;
+    Ok(Box::new(PolicyAgent { policy, greedy: recipe.part::<Acting>()?.greedy }))
+}
