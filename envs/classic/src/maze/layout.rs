@@ -43,7 +43,7 @@ impl fmt::Display for Cell {
 }
 
 /// Which cells of a square grid are open. As text, a line is a row, `#` a wall and `.` an open cell.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     side: usize,
     open: Vec<bool>,
@@ -93,11 +93,17 @@ impl Layout {
         self.index(cell).is_some_and(|at| self.open[at])
     }
 
+    /// The open cells, row by row.
+    pub fn open_cells(&self) -> Vec<Cell> {
+        let all = || 0..self.side as i32;
+        let cells = all().flat_map(|row| all().map(move |column| Cell { row, column }));
+        cells.filter(|&cell| self.is_open(cell)).collect()
+    }
+
     /// The open cells in an even row and an even column, row by row.
     pub fn rooms(&self) -> Vec<Cell> {
-        let even = || (0..self.side as i32).step_by(2);
-        let cells = even().flat_map(|row| even().map(move |column| Cell { row, column }));
-        cells.filter(|&cell| self.is_open(cell)).collect()
+        let is_room = |cell: &Cell| cell.row % 2 == 0 && cell.column % 2 == 0;
+        self.open_cells().into_iter().filter(is_room).collect()
     }
 
     /// The fewest steps from each cell to `goal`, by breadth-first search.

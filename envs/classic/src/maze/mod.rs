@@ -1,10 +1,15 @@
-//! Random grid mazes, and navigation in them with a partial view and a bearing to the goal.
+//! Random grid mazes, and navigation in them: cell by cell with a bearing to the goal, or from images.
 
+mod body;
+mod camera;
 mod layout;
 mod route;
+mod visual;
 
 use std::sync::Arc;
 
+pub use body::Pose;
+pub use camera::VIEW;
 use layout::MAX_ROOMS;
 pub use layout::{Cell, Layout};
 use priorwise_core::{
@@ -13,6 +18,7 @@ use priorwise_core::{
 use rand::RngExt;
 pub use route::Route;
 use serde::{Deserialize, Serialize};
+pub use visual::{Errand, VisualMaze, VisualMazeSettings};
 
 /// The mazes of a [`Maze`], and what an agent sees of them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use priorwise_core::SettingError;
 use super::{Cell, Layout};
 
 /// A layout with a start, and a goal that can be reached from it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Route {
     pub(super) layout: Arc<Layout>,
     pub(super) start: Cell,
