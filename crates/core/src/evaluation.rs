@@ -34,6 +34,22 @@ pub fn evaluate(
     trials: usize,
     key: Key,
 ) -> Result<Scores, EnvironmentError> {
+    let [rewards, regrets] = evaluate_each(environment, oracle, agent, trials, key)?;
+    Ok(Scores {
+        total_reward: Summary::of(&rewards),
+        regret: oracle.map(|_| Summary::of(&regrets)),
+    })
+}
+
+/// What [`evaluate`] summarises: each trial's sum of rewards, and each trial's sum of gaps, which is
+/// zero without an oracle. Trial `i` is the one that `key.index(i)` starts.
+pub fn evaluate_each(
+    environment: &dyn Environment,
+    oracle: Option<&dyn Oracle>,
+    agent: &dyn Agent,
+    trials: usize,
+    key: Key,
+) -> Result<[Vec<f64>; 2], EnvironmentError> {
     const BLOCK: usize = 128;
     let (mut rewards, mut regrets) = (vec![0.0; trials], vec![0.0; trials]);
     let blocks = rewards.par_chunks_mut(BLOCK).zip(regrets.par_chunks_mut(BLOCK));
@@ -55,8 +71,5 @@ pub fn evaluate(
         }
         Ok::<_, EnvironmentError>(())
     })?;
-    Ok(Scores {
-        total_reward: Summary::of(&rewards),
-        regret: oracle.map(|_| Summary::of(&regrets)),
-    })
+    Ok([rewards, regrets])
 }

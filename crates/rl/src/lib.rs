@@ -8,6 +8,7 @@ pub mod policy;
 pub mod ppo;
 mod reactive;
 mod rl2;
+pub mod tabular;
 mod sight;
 pub mod testing;
 

@@ -3,9 +3,11 @@
 use std::{fmt::Debug, sync::Arc};
 
 use priorwise_classic::{
-    Bandit, BanditSettings,
+    Bandit, BanditSettings, Gridworld, GridworldSettings, SemiCircle, SemiCircleSettings, Wind,
+    WindSettings,
     cart_pole::{CartPole, CartPoleSettings},
     maze::{Maze, MazeSettings},
+    mdp::{Mdp, MdpSettings},
 };
 use priorwise_core::{Environment, Oracle, TaskFamily};
 use serde_json::json;
@@ -33,6 +35,12 @@ pub const ENVIRONMENTS: &[EnvironmentEntry] = &[
         build: |recipe| Ok(Family::with_oracle(Bandit::new(recipe.part()?)?)),
     },
     EnvironmentEntry {
+        id: "mdp",
+        summary: "A tabular MDP whose transitions and mean rewards are drawn for each trial",
+        defaults: || merged(json!([MdpSettings::default()])),
+        build: |recipe| Ok(Family::with_oracle(Mdp::new(recipe.part()?)?)),
+    },
+    EnvironmentEntry {
         id: "cart-pole",
         summary: "Swing up and balance a pole on a cart, whose masses are drawn for each trial",
         defaults: || merged(json!([CartPoleSettings { forces: 5, ..<_>::default() }])),
@@ -43,6 +51,24 @@ pub const ENVIRONMENTS: &[EnvironmentEntry] = &[
         summary: "Reach a goal in a random grid maze, from its bearing and the walls nearby",
         defaults: || merged(json!([MazeSettings::default()])),
         build: |recipe| Ok(Family::new(Maze::new(recipe.part()?)?)),
+    },
+    EnvironmentEntry {
+        id: "gridworld",
+        summary: "Find a hidden goal in an open grid, and return to it in later episodes",
+        defaults: || merged(json!([GridworldSettings::default()])),
+        build: |recipe| Ok(Family::with_oracle(Gridworld::new(recipe.part()?)?)),
+    },
+    EnvironmentEntry {
+        id: "semi-circle",
+        summary: "Drive a point robot to a hidden goal on a half circle, from sparse rewards",
+        defaults: || merged(json!([SemiCircleSettings::default()])),
+        build: |recipe| Ok(Family::new(SemiCircle::new(recipe.part()?)?)),
+    },
+    EnvironmentEntry {
+        id: "wind",
+        summary: "Hold a point robot on a known goal, in a wind that is drawn for each trial",
+        defaults: || merged(json!([WindSettings::default()])),
+        build: |recipe| Ok(Family::new(Wind::new(recipe.part()?)?)),
     },
 ];
 
