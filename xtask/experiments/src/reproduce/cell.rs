@@ -73,6 +73,8 @@ pub struct Measured {
     pub chosen: Value,
     /// Setting, metric and score.
     pub scores: Vec<(String, String, Summary)>,
+    /// Each training seed's own score, by the place in `scores` of the score that sums them up.
+    pub by_seed: BTreeMap<usize, Vec<(u64, Summary)>>,
     /// The report shows them as they are.
     pub plots: Vec<Plot>,
     /// Named lines for the plots that the experiment makes from all its cells.
@@ -88,6 +90,22 @@ impl Measured {
     pub fn score(&mut self, setting: &str, metric: &str, score: Summary) -> &mut Self {
         self.scores.push((setting.into(), metric.into(), score));
         self
+    }
+
+    /// One score for several trainings, whose mean and interval are over the seeds' means.
+    /// A single seed keeps its own interval, over tasks.
+    pub fn score_seeds(
+        &mut self,
+        setting: &str,
+        metric: &str,
+        scores: &[(u64, Summary)],
+    ) -> &mut Self {
+        let overall = match scores {
+            [(_, only)] => *only,
+            _ => Summary::of(&scores.iter().map(|(_, score)| score.mean).collect::<Vec<_>>()),
+        };
+        self.by_seed.insert(self.scores.len(), scores.to_vec());
+        self.score(setting, metric, overall)
     }
 
     /// Asks for the row `METRIC_gain`: the paired difference by which `values`, of a metric that
@@ -119,10 +137,21 @@ pub struct Row {
     #[serde(flatten)]
     pub score: Summary,
     pub seeds: Vec<u64>,
+    /// The score of each of `seeds`, if the method was scored seed by seed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_seed: Vec<Summary>,
     pub tier: Tier,
     pub device: String,
     pub commit: Option<String>,
     pub chosen: Value,
+}
+
+impl Row {
+    /// Each seed's mean to `decimals` places, for a table.
+    pub fn each_seed(&self, decimals: usize) -> String {
+        let means = self.by_seed.iter().map(|score| format!("{:.decimals$}", score.mean));
+        means.collect::<Vec<_>>().join(", ")
+    }
 }
 
 /// What is kept of a cell.

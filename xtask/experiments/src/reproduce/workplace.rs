@@ -83,20 +83,25 @@ impl<'a> Workplace<'a> {
         create_folder(&folder)?;
         let bench =
             Bench { workplace: self, cell, device: self.device.open()?, device_name: self.device };
-        let Measured { chosen, scores, plots, curves, paired } =
+        let Measured { chosen, scores, mut by_seed, plots, curves, paired } =
             (cell.measure)(&bench).with_context(|| format!("{} {name}", self.experiment))?;
         let mut rows = Vec::new();
-        for (setting, metric, score) in scores {
+        for (at, (setting, metric, score)) in scores.into_iter().enumerate() {
             ensure!(cell.settings.contains(&setting), "{name} does not list the setting {setting}");
             let finite = score.mean.is_finite() && score.ci95.is_finite();
             ensure!(finite, "{setting}/{}: {metric} is {score}, which is not finite", cell.method);
+            let (seeds, by_seed) = match by_seed.remove(&at) {
+                Some(scores) => scores.into_iter().unzip(),
+                None => (vec![self.setup.seed], Vec::new()),
+            };
             rows.push(Row {
                 experiment: self.experiment.into(),
                 setting,
                 method: cell.method.into(),
                 metric,
                 score,
-                seeds: vec![self.setup.seed],
+                seeds,
+                by_seed,
                 tier: self.setup.tier,
                 device: self.device.to_string(),
                 commit: self.commit.clone(),
@@ -133,12 +138,13 @@ impl Bench<'_> {
     }
 
     /// Trains `recipe` as `priorwise train` does. Returns the agent, and its training return by the
-    /// share of the run that was done.
+    /// share of the run that was done. A cell may train one recipe for each seed.
     pub fn train_agent(&self, recipe: &Recipe) -> anyhow::Result<(Trained, Vec<Point>)> {
         const POINTS: usize = 60;
         let (mut trainer, name) = (recipe.trainer(self.device_name)?, self.cell.name());
-        let folder = self.workplace.folder_of(&name);
-        let returns = resume(&folder, recipe, trainer.as_mut(), &name)?.curve("return")?;
+        let folder = self.workplace.folder_of(&name).join(format!("seed-{}", recipe.seed));
+        let label = format!("{name} seed {}", recipe.seed);
+        let returns = resume(&folder, recipe, trainer.as_mut(), &label)?.curve("return")?;
         let size = returns.len().div_ceil(POINTS).max(1);
         let point = |(at, values): (usize, &[f64])| {
             ((at * size + values.len()) as f64 / returns.len() as f64, Summary::of(values).mean)
