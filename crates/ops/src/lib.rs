@@ -6,6 +6,7 @@ mod cpu;
 mod device;
 mod gru;
 mod network;
+mod pairs;
 mod particles;
 mod ppo;
 mod transformer;
@@ -19,6 +20,7 @@ pub use network::{
     Activation, Channelwise, Conv, Dense, Descent, Examples, Factors, Layer, LayerError, Layers,
     Loss, Moments, Network, Order, Stencil,
 };
+pub use pairs::{Likelihood, PairLoss};
 pub use particles::{mix, portable_squared_distances, squared_distances};
 pub use ppo::{PpoTarget, PpoTerms};
 pub use transformer::{KeysAndValues, Tokens, Transformer};

@@ -5,6 +5,7 @@ mod gru;
 mod harness;
 mod layers;
 mod network;
+mod pairs;
 mod particles;
 mod ppo;
 mod pytorch;
