@@ -1,6 +1,9 @@
 //! Agents, and the loops that set them to work.
 
-use crate::{Action, Actions, End, Environment, EnvironmentError, Key, Rows, Spec, Steps, Trials};
+use crate::{
+    Action, Actions, End, Environment, EnvironmentError, Key, Rows, Spec, Steps, Trace, Trials,
+    checked,
+};
 
 /// A fixed way of acting that adapts within a trial.
 pub trait Agent: Send + Sync {
@@ -18,6 +21,26 @@ pub trait Actor: Send {
 
     /// Remembers what the chosen actions did.
     fn observe(&mut self, taken: &Actions, steps: &Steps);
+
+    /// What it now believes about the task of `trial`, if it keeps a belief that can be shown.
+    fn belief(&self, _trial: usize) -> Option<Belief> {
+        None
+    }
+
+    /// The reward that it now expects of each of the `imagined` steps in `trial`, if it has a model
+    /// of rewards. Their own rewards and ends are not read.
+    fn expected_rewards(&self, _trial: usize, _imagined: &Trace) -> Option<Vec<f32>> {
+        None
+    }
+}
+
+/// A belief about some numbers that describe a task, such as latent variables or chances of arms.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Belief {
+    /// Each number's mean.
+    pub means: Vec<f32>,
+    /// Each number's standard deviation.
+    pub deviations: Vec<f32>,
 }
 
 /// The agent's streams for the trials that `keys` start. The tasks cannot be drawn from them.
@@ -32,7 +55,7 @@ pub fn play(
     keys: &[Key],
     watch: impl FnMut(&Actions, &Steps),
 ) -> Result<(), EnvironmentError> {
-    play_out(environment.begin(keys)?, agent.begin(&agent_keys(keys)), watch)
+    play_out(checked::begin(environment, keys)?, agent.begin(&agent_keys(keys)), watch)
 }
 
 /// [`play`] on trials that have just begun.

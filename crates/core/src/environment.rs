@@ -1,8 +1,10 @@
 //! Batches of trials, as algorithms see them. A trial is several episodes on one hidden task.
 
+use std::{any::type_name, fmt};
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Actions, Key, Rows, Space};
+use crate::{Actions, Key, Rows, Space, space::counted};
 
 /// Everything that an agent may know about an environment before it acts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +51,24 @@ impl Spec {
     }
 }
 
+impl fmt::Display for Spec {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { observation, action, rewards, episodes, horizon } = self;
+        let rewards = rewards.map_or("unbounded rewards".into(), |[least, greatest]| {
+            format!("rewards from {least} to {greatest}")
+        });
+        let limit = if *horizon > 1 { "up to " } else { "" };
+        write!(
+            out,
+            "{}, {}, {rewards}, and trials of {} of {limit}{}",
+            observation.describe("observation"),
+            action.describe("action"),
+            counted(*episodes, "episode"),
+            counted(*horizon, "step"),
+        )
+    }
+}
+
 /// Why an episode ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -87,20 +107,69 @@ impl Steps {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum EnvironmentError {
-    #[error("the reward at step {step} is {reward}, outside {least:?} to {greatest:?}")]
+    #[error("the reward at step {step} is {reward}, {}", bounds(*reward, *least, *greatest))]
     Reward { step: usize, reward: f32, least: f32, greatest: f32 },
-    #[error("the observation at step {step} is {observation:?}, outside {space:?}")]
+    #[error("the observation at step {step} {}", space.misfit(observation))]
     Observation { step: usize, observation: Vec<f32>, space: Space },
     #[error("the action at step {step} is {action}, outside {space:?}")]
     Action { step: usize, action: String, space: Space },
     #[error("step {step} is past the end of the trial; begin a new one")]
     TrialOver { step: usize },
+    #[error("the number of {what} at step {step} is {found}, not {expected}")]
+    Shape { step: usize, what: &'static str, found: usize, expected: usize },
+    #[error("a trial goes on after step {step}, the last that `episodes` and `horizon` allow")]
+    Overrun { step: usize },
+    #[error("`active` or `over` is wrong at step {step}: a trial is active from step 0 to its end")]
+    Activity { step: usize },
+    /// Any of the others, with the [name](Environment::name) of the environment.
+    #[error("environment `{environment}`: {cause}")]
+    Named { environment: String, cause: Box<Self> },
+}
+
+fn bounds(reward: f32, least: f32, greatest: f32) -> String {
+    match reward.is_finite() {
+        true => format!("outside {least:?} to {greatest:?}"),
+        false => "not a finite number".into(),
+    }
+}
+
+impl EnvironmentError {
+    /// The breach itself, without the environment's name.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::Named { cause, .. } => cause,
+            _ => self,
+        }
+    }
+
+    /// Names `environment`, unless an environment inside it is named already.
+    #[cold]
+    pub(crate) fn of(self, environment: &dyn Environment) -> Self {
+        match self {
+            Self::Named { .. } => self,
+            _ => Self::Named { environment: environment.name(), cause: self.into() },
+        }
+    }
+}
+
+/// The name of a type, without its path and its parameters.
+pub(crate) fn short_name<T: ?Sized>() -> String {
+    let path = type_name::<T>().split('<').next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or_default().into()
 }
 
 /// A source of trials. Every [`TaskFamily`](crate::TaskFamily) is one.
+///
+/// Test your own with [`conformance::check`](crate::conformance::check). Algorithms start their
+/// trials through [`checked::begin`](crate::checked::begin).
 pub trait Environment: Send + Sync {
     /// The spaces and the lengths of episodes and trials.
     fn spec(&self) -> Spec;
+
+    /// What errors call it: by default, the name of its type.
+    fn name(&self) -> String {
+        short_name::<Self>()
+    }
 
     /// Starts one trial for each key. A trial depends on its own key and actions alone.
     fn begin(&self, keys: &[Key]) -> Result<Box<dyn Trials + '_>, EnvironmentError>;
@@ -116,4 +185,9 @@ pub trait Trials {
 
     /// Whether every trial has ended.
     fn over(&self) -> bool;
+
+    /// The spec that these trials themselves check every step against, if they do.
+    fn checked_against(&self) -> Option<&Spec> {
+        None
+    }
 }

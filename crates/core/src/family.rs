@@ -2,6 +2,7 @@
 
 use crate::{
     Action, Actions, End, Environment, EnvironmentError, Key, Rng, Rows, Spec, Steps, Trials,
+    checked::check_count, environment::short_name,
 };
 
 /// The result of one action.
@@ -25,6 +26,11 @@ pub trait TaskFamily: Send + Sync {
     /// The spaces and the lengths of episodes and trials.
     fn spec(&self) -> Spec;
 
+    /// What errors call it: by default, the name of its type.
+    fn name(&self) -> String {
+        short_name::<Self>()
+    }
+
     /// Draws a task from the prior.
     fn sample_task(&self, rng: &mut Rng) -> Self::Task;
 
@@ -40,7 +46,7 @@ pub trait TaskFamily: Send + Sync {
         rng: &mut Rng,
     ) -> Outcome;
 
-    /// Writes what the agent sees of `state`.
+    /// Writes what the agent sees of `state`, over every value of an earlier observation.
     fn observe(&self, state: &Self::State, observation: &mut [f32]);
 }
 
@@ -50,8 +56,13 @@ pub fn task_of<F: TaskFamily>(family: &F, key: Key) -> F::Task {
 }
 
 fn draw_task<F: TaskFamily>(family: &F, key: Key) -> (F::Task, Rng) {
-    let mut rng = key.child("environment").rng();
+    let mut rng = task_rng(key);
     (family.sample_task(&mut rng), rng)
+}
+
+/// The generator that draws the task of the trial that `key` starts, and then its starts and moves.
+pub(crate) fn task_rng(key: Key) -> Rng {
+    key.child("environment").rng()
 }
 
 struct Trial<F: TaskFamily> {
@@ -74,6 +85,10 @@ struct Batch<'a, F: TaskFamily> {
 impl<F: TaskFamily> Environment for F {
     fn spec(&self) -> Spec {
         TaskFamily::spec(self)
+    }
+
+    fn name(&self) -> String {
+        TaskFamily::name(self)
     }
 
     fn begin(&self, keys: &[Key]) -> Result<Box<dyn Trials + '_>, EnvironmentError> {
@@ -107,6 +122,7 @@ impl<F: TaskFamily> Trials for Batch<'_, F> {
 
     fn step(&mut self, actions: &Actions) -> Result<&Steps, EnvironmentError> {
         let Self { family, spec, trials, observations, steps, step } = self;
+        check_count("actions", actions.count(), trials.len(), *step)?;
         for (row, trial) in trials.iter_mut().enumerate() {
             (steps.reward[row], steps.end[row]) = (0.0, None);
             steps.active[row] = trial.episode < spec.episodes;
@@ -115,8 +131,7 @@ impl<F: TaskFamily> Trials for Batch<'_, F> {
             }
             let action = actions.get(row);
             if !action.is_in(&spec.action) {
-                let (action, space) = (format!("{action:?}"), spec.action.clone());
-                return Err(EnvironmentError::Action { step: *step, action, space });
+                return Err(refusal(action, spec, *step));
             }
             let outcome = family.advance(&trial.task, &mut trial.state, action, &mut trial.rng);
             family.observe(&trial.state, steps.reached.row_mut(row));
@@ -144,6 +159,22 @@ impl<F: TaskFamily> Trials for Batch<'_, F> {
     fn over(&self) -> bool {
         self.trials.iter().all(|trial| trial.episode >= self.spec.episodes)
     }
+
+    fn checked_against(&self) -> Option<&Spec> {
+        Some(&self.spec)
+    }
+}
+
+#[cold]
+fn refusal(action: Action<'_>, spec: &Spec, step: usize) -> EnvironmentError {
+    const SHOWN: usize = 8;
+    let action = match action {
+        Action::Continuous(values) if values.len() > SHOWN => {
+            format!("a vector that {}", spec.action.misfit(values))
+        }
+        _ => format!("{action:?}"),
+    };
+    EnvironmentError::Action { step, action, space: spec.action.clone() }
 }
 
 #[cfg(test)]

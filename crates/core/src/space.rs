@@ -55,6 +55,42 @@ impl Space {
                 _ => element.iter().fold(true, |finite, value| finite & value.is_finite()),
             }
     }
+
+    /// The space in plain words, such as "5 discrete actions" for the `noun` "action".
+    pub(crate) fn describe(&self, noun: &str) -> String {
+        match *self {
+            Self::Discrete(count) => counted(count, &format!("discrete {noun}")),
+            Self::Continuous(width) => {
+                format!("continuous {noun}s of {}", counted(width, "number"))
+            }
+            Self::Image(ImageShape { height, width, channels }) => {
+                format!(
+                    "image {noun}s of {width}×{height} pixels in {}",
+                    counted(channels, "channel")
+                )
+            }
+        }
+    }
+
+    /// Why `element` is not in the space, in a few words however long it is.
+    pub(crate) fn misfit(&self, element: &[f32]) -> String {
+        let broken = element.iter().position(|value| !value.is_finite());
+        match (self, element, broken) {
+            _ if element.len() != self.width() => {
+                format!("has {}, not {}", counted(element.len(), "value"), self.width())
+            }
+            (Self::Discrete(count), [value], _) => {
+                format!("is {value:?}, not a whole number below {count}")
+            }
+            (_, _, Some(at)) => format!("has {} at index {at} of {}", element[at], element.len()),
+            _ => format!("is outside {self:?}"),
+        }
+    }
+}
+
+/// "1 step", "2 steps".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A row of numbers for each trial of a batch, or for each step of a trial.
@@ -193,6 +229,14 @@ impl Actions {
         match space {
             Space::Discrete(_) => Self::Discrete(vec![0; count]),
             _ => Self::Continuous(Rows::zeros(count, space.width())),
+        }
+    }
+
+    /// The number of actions.
+    pub(crate) fn count(&self) -> usize {
+        match self {
+            Self::Discrete(indices) => indices.len(),
+            Self::Continuous(rows) => rows.len(),
         }
     }
 

@@ -21,7 +21,19 @@ impl Summary {
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        Self { mean, ci95: 1.96 * (squares / (count - 1.0) / count).sqrt(), n: values.len() }
+        Self::of_spread(values.len(), mean, squares)
+    }
+
+    /// Summarises `n` values from their sum and the sum of their squares.
+    pub(crate) fn of_sums(n: usize, sum: f64, squares: f64) -> Self {
+        let mean = sum / n as f64;
+        Self::of_spread(n, mean, (squares - sum * mean).max(0.0))
+    }
+
+    /// `squares` is the sum of squared distances from the mean.
+    fn of_spread(n: usize, mean: f64, squares: f64) -> Self {
+        let count = n as f64;
+        Self { mean, ci95: 1.96 * (squares / (count - 1.0) / count).sqrt(), n }
     }
 }
 

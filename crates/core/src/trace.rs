@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::{
     Actions, Agent, End, Environment, EnvironmentError, Key, Rows, Spec, Steps, agent::agent_keys,
+    checked,
 };
 
 /// One trial, with a row or an entry for each step.
@@ -75,7 +76,8 @@ pub fn record(
     agent: &dyn Agent,
     keys: &[Key],
 ) -> Result<Vec<Trace>, EnvironmentError> {
-    let (mut trials, mut actor) = (environment.begin(keys)?, agent.begin(&agent_keys(keys)));
+    let (mut trials, mut actor) =
+        (checked::begin(environment, keys)?, agent.begin(&agent_keys(keys)));
     let mut traces = vec![Trace::new(&environment.spec()); keys.len()];
     while !trials.over() {
         let observations = trials.observations().clone();

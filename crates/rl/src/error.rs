@@ -9,7 +9,7 @@ pub enum SetupError {
     #[error(transparent)]
     Setting(#[from] SettingError),
     /// The environment is of the wrong kind.
-    #[error("this algorithm needs {needs}, but the environment has {spec:?}")]
+    #[error("this algorithm needs {needs}, but the environment has {spec}")]
     Unsuitable {
         /// What would suit.
         needs: &'static str,

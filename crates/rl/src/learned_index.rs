@@ -4,7 +4,7 @@ use burn::{
     module::Module,
     tensor::{Device, Tensor},
 };
-use priorwise_core::{Actions, Key, Spec, Steps, settings::within};
+use priorwise_core::{Actions, Belief, Key, Spec, Steps, settings::within};
 use priorwise_models::Net;
 use priorwise_ops::Activation;
 use serde::{Deserialize, Serialize};
@@ -126,6 +126,10 @@ impl History for ArmStatistics {
 
     fn update(&mut self, taken: &Actions, steps: &Steps) {
         self.posteriors.update(taken, steps);
+    }
+
+    fn belief(&self, trial: usize) -> Option<Belief> {
+        Some(self.posteriors.belief(trial))
     }
 }
 

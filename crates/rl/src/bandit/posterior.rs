@@ -1,6 +1,6 @@
 //! Beta posteriors over the arms' chances of paying.
 
-use priorwise_core::{Actions, Rng, Space, Spec, Steps};
+use priorwise_core::{Actions, Belief, Rng, Space, Spec, Steps};
 use rand::RngExt;
 use rand_distr::Beta;
 
@@ -75,6 +75,13 @@ impl Posteriors {
 
     pub(crate) fn of_trial(&self, trial: usize) -> &[Posterior] {
         &self.all[trial * self.arms..][..self.arms]
+    }
+
+    /// The mean and the deviation of each arm's chance.
+    pub(crate) fn belief(&self, trial: usize) -> Belief {
+        let moments = self.of_trial(trial).iter().map(|arm| (arm.mean(), arm.deviation()));
+        let (means, deviations) = moments.unzip();
+        Belief { means, deviations }
     }
 
     /// Bayes' rule. A reward between 0 and 1 counts as that share of a success.

@@ -1,6 +1,8 @@
 //! Agents that pull the arm with the highest index.
 
-use priorwise_core::{Actions, Actor, Agent, Key, Rng, Rows, Spec, Steps, settings::within};
+use priorwise_core::{
+    Actions, Actor, Agent, Belief, Key, Rng, Rows, Spec, Steps, settings::within,
+};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -152,5 +154,9 @@ impl Actor for RuleActor<'_> {
     fn observe(&mut self, taken: &Actions, steps: &Steps) {
         self.posteriors.update(taken, steps);
         self.pulled += 1;
+    }
+
+    fn belief(&self, trial: usize) -> Option<Belief> {
+        Some(self.posteriors.belief(trial))
     }
 }

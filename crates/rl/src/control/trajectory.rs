@@ -1,7 +1,7 @@
 //! The record of a trial.
 
 use priorwise_core::{
-    Action, Actions, Actor, Agent, Environment, Key, Rows, Spec, Steps, agent::agent_keys,
+    Action, Actions, Actor, Agent, Environment, Key, Rows, Spec, Steps, agent::agent_keys, checked,
 };
 
 use super::ControlError;
@@ -82,7 +82,7 @@ pub(super) fn record<A: Actor + ?Sized>(
     if found != *spec {
         return Err(ControlError::Mismatch { expected: spec.clone().into(), found: found.into() });
     }
-    let mut trials = environment.begin(keys)?;
+    let mut trials = checked::begin(environment, keys)?;
     let mut trajectories = vec![Trajectory::default(); keys.len()];
     while !trials.over() {
         let observations = trials.observations().clone();

@@ -1,7 +1,7 @@
 //! A policy at work in a batch of trials.
 
 use burn::tensor::{Device, Tensor, TensorData};
-use priorwise_core::{Actions, Actor, Key, Rng, Rows, Steps};
+use priorwise_core::{Actions, Actor, Belief, Key, Rng, Rows, Steps, Trace};
 use priorwise_ops::read;
 use rand::RngExt;
 
@@ -130,5 +130,13 @@ impl<P: Policy> Actor for PolicyActor<'_, P> {
         self.history.update(taken, steps);
         self.keep_running(&steps.active);
         self.step += 1;
+    }
+
+    fn belief(&self, trial: usize) -> Option<Belief> {
+        self.history.belief(trial)
+    }
+
+    fn expected_rewards(&self, trial: usize, imagined: &Trace) -> Option<Vec<f32>> {
+        self.history.expected_rewards(trial, imagined)
     }
 }

@@ -9,7 +9,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 pub use choice::action_outputs;
-use priorwise_core::{Actions, Actor, Agent, Key, Spec, Steps};
+use priorwise_core::{Actions, Actor, Agent, Belief, Key, Spec, Steps, Trace};
 
 /// A network that maps what has happened in a trial to a distribution over actions and a value.
 pub trait Policy: Module + Sync {
@@ -48,6 +48,16 @@ pub trait History: Send {
 
     /// Takes in one step.
     fn update(&mut self, taken: &Actions, steps: &Steps);
+
+    /// What [`Actor::belief`] gives.
+    fn belief(&self, _trial: usize) -> Option<Belief> {
+        None
+    }
+
+    /// What [`Actor::expected_rewards`] gives.
+    fn expected_rewards(&self, _trial: usize, _imagined: &Trace) -> Option<Vec<f32>> {
+        None
+    }
 }
 
 /// A trained policy as an agent.

@@ -1,6 +1,8 @@
 //! Plays trials with the current policy and prepares them for learning.
 
-use priorwise_core::{Actor, Environment, EnvironmentError, Key, Trace, agent::agent_keys, trace};
+use priorwise_core::{
+    Actor, Environment, EnvironmentError, Key, Trace, agent::agent_keys, checked, trace,
+};
 use priorwise_ops::PpoTarget;
 
 use super::{
@@ -74,7 +76,7 @@ pub(super) fn collect<P: Policy>(
         keys.iter().map(|_| Trial::with_room(spec.trial_steps(), policy.inputs())).collect();
     let mut traces = vec![Trace::new(spec); if recording { keys.len() } else { 0 }];
     let mut actor = PolicyActor::new(policy, &agent_keys(keys), false);
-    let mut trials = environment.begin(keys)?;
+    let mut trials = checked::begin(environment, keys)?;
     for steps_left in (1..=spec.trial_steps()).rev() {
         if trials.over() {
             break;
