@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 pub mod bandit;
+pub mod bayes_adaptive;
+pub mod belief;
 pub mod control;
 mod error;
 mod learned_index;
@@ -8,6 +10,7 @@ pub mod policy;
 pub mod ppo;
 mod reactive;
 mod rl2;
+mod shards;
 pub mod tabular;
 mod sight;
 pub mod testing;

@@ -2,28 +2,18 @@
 
 use std::iter;
 
-use burn::tensor::{Device, Tensor, TensorData};
+use burn::tensor::{Tensor, TensorData};
 use priorwise_core::Space;
 use priorwise_models::parameters;
-use priorwise_ops::{PpoTarget, PpoTerms, is_host};
+use priorwise_ops::{PpoTarget, PpoTerms};
 use rayon::prelude::*;
 
 use super::collect::Trial;
-use crate::policy::Policy;
+use crate::{policy::Policy, shards::shard_size};
 
 /// An update's shard has at most this many trials, or as many as make `SHARD_STEPS` steps.
 const SHARD_TRIALS: usize = 16;
 const SHARD_STEPS: usize = 1024;
-
-/// How many of `trials` go to one thread: an even number of shards, each of at most `most`.
-/// It depends on the sizes alone, so the bits do not depend on the threads. A GPU takes them all.
-pub(super) fn shard_size(trials: usize, most: usize, device: &Device) -> usize {
-    if is_host(device) {
-        trials.div_ceil(trials.div_ceil(most).next_multiple_of(2))
-    } else {
-        trials
-    }
-}
 
 /// The objective: the four [`PpoTerms`] with their weights.
 pub(super) struct Objective {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use advantage::generalised_advantages;
 use burn::tensor::Tensor;
 use collect::{Trial, collect};
-use minibatch::{Objective, shard_size};
+use minibatch::Objective;
 use priorwise_core::{
     Arrays, Environment, Key, Scalars, SettingError, Trace, TrainError, Trainer,
     arrays::MissingArray,
@@ -24,6 +24,7 @@ pub use settings::PpoSettings;
 use crate::{
     SetupError,
     policy::{Policy, device_of},
+    shards::shard_size,
 };
 
 /// The most memory that the trials of one iteration may take.

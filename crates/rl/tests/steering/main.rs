@@ -1,4 +1,5 @@
 //! Planning and model-free control, through the public API.
 
+mod belief;
 mod control;
 mod slider;
