@@ -11,6 +11,7 @@ pub mod episodes;
 pub mod evaluation;
 pub mod family;
 pub mod fewshot;
+pub mod finite_prior;
 pub mod images;
 mod key;
 pub mod names;

@@ -4,6 +4,7 @@ mod bandit;
 mod bandit_optimum;
 pub mod cart_pole;
 mod gridworld;
+mod gridworld_prior;
 pub mod maze;
 mod point_robot;
 mod scripted;
