@@ -23,7 +23,7 @@ use rand::RngExt;
 pub type Sizes = Vec<(&'static str, usize)>;
 
 /// A trainer, and the floating-point operations of an iteration's matrix products.
-type Prepared = anyhow::Result<(Box<dyn Trainer>, f64)>;
+pub(super) type Prepared = anyhow::Result<(Box<dyn Trainer>, f64)>;
 
 pub struct Workload {
     pub name: &'static str,
@@ -89,9 +89,23 @@ pub const WORKLOADS: &[Workload] = &[
         standard: &[""],
         prepare: tnp,
     },
+    Workload {
+        name: "varibad",
+        defaults: &[
+            ("trials", 16),
+            ("length", 120),
+            ("state", 2),
+            ("action", 2),
+            ("hidden", 128),
+            ("latent", 5),
+            ("decoder", 32),
+        ],
+        standard: &[""],
+        prepare: super::varibad::prepare,
+    },
 ];
 
-fn values<const N: usize>(sizes: &Sizes) -> [usize; N] {
+pub(super) fn values<const N: usize>(sizes: &Sizes) -> [usize; N] {
     std::array::from_fn(|at| sizes[at].1)
 }
 
