@@ -32,6 +32,12 @@ pub trait Actor: Send {
     fn expected_rewards(&self, _trial: usize, _imagined: &Trace) -> Option<Vec<f32>> {
         None
     }
+
+    /// The state of its recurrent network at its last choice, with a row for each trial, if it has
+    /// such a network. The row of a trial that is over means nothing.
+    fn memories(&self) -> Option<Rows> {
+        None
+    }
 }
 
 /// A belief about some numbers that describe a task, such as latent variables or chances of arms.

@@ -8,12 +8,14 @@ mod error;
 mod learned_index;
 pub mod policy;
 pub mod ppo;
+pub mod probe;
 mod reactive;
 mod rl2;
 mod shards;
 pub mod tabular;
 mod sight;
 pub mod testing;
+pub mod varibad;
 
 pub use error::SetupError;
 pub use learned_index::{LearnedIndex, LearnedIndexSettings};

@@ -9,6 +9,7 @@ use priorwise_rl::{
     LearnedIndex, LearnedIndexSettings, Rl2, Rl2Settings,
     policy::{Policy, PolicyAgent},
     ppo::{Ppo, PpoSettings},
+    varibad::{BeliefSchedule, Varibad, VaribadSettings, VaribadTrainer},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -67,6 +68,34 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
             policy_agent(recipe, &learned_index(recipe, spec, device)?, state)
         },
     },
+    AlgorithmEntry {
+        name: "varibad",
+        summary: "VariBAD: a policy on a belief that a variational encoder learns, trained by PPO",
+        defaults: || {
+            merged(json!([
+                VaribadSettings::default(),
+                BeliefSchedule::default(),
+                PpoSettings::FOR_VARIBAD,
+                Acting { greedy: true }
+            ]))
+        },
+        acting: &["greedy"],
+        trainer: |recipe, environment, device| {
+            let (policy, key) =
+                (varibad(recipe, &environment.spec(), device)?, recipe.key("training"));
+            Ok(Box::new(VaribadTrainer::new(
+                environment,
+                policy,
+                recipe.part()?,
+                recipe.part()?,
+                key,
+            )?))
+        },
+        agent: |recipe, spec, state, device| {
+            let policy = varibad(recipe, spec, device)?.restored(state).map_err(Error::Misfit)?;
+            Ok(Box::new(PolicyAgent { policy, greedy: recipe.part::<Acting>()?.greedy }))
+        },
+    },
     classical::THOMPSON,
     classical::OPTIMISTIC_THOMPSON,
     classical::UCB1,
@@ -87,6 +116,10 @@ fn rl2(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Rl2, Error> {
 
 fn learned_index(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<LearnedIndex, Error> {
     Ok(LearnedIndex::new(spec, recipe.part()?, recipe.key("weights"), device)?)
+}
+
+fn varibad(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Varibad, Error> {
+    Ok(Varibad::new(spec, recipe.part()?, recipe.key("weights"), device)?)
 }
 
 fn ppo(

@@ -48,7 +48,7 @@ pub(super) fn check_transition(
     spec.check_observation(reached, step)
 }
 
-pub(super) fn check_traces(spec: &Spec, traces: &[&Trace]) -> Result<(), BeliefError> {
+pub(crate) fn check_traces(spec: &Spec, traces: &[&Trace]) -> Result<(), BeliefError> {
     for (trial, trace) in traces.iter().enumerate() {
         let actions = match &trace.actions {
             Actions::Discrete(indices) => indices.len(),

@@ -46,7 +46,8 @@ use burn::{
 use decoder::Decoder;
 use encoder::Encoder;
 pub use error::BeliefError;
-use error::{check_traces, check_transition};
+pub(crate) use error::check_traces;
+use error::check_transition;
 pub use filter::Filter;
 use priorwise_core::{Key, Rows, Space, Spec, trace::Trace};
 use priorwise_models::{DiagonalGaussian, host};

@@ -139,4 +139,13 @@ impl<P: Policy> Actor for PolicyActor<'_, P> {
     fn expected_rewards(&self, trial: usize, imagined: &Trace) -> Option<Vec<f32>> {
         self.history.expected_rewards(trial, imagined)
     }
+
+    fn memories(&self) -> Option<Rows> {
+        let Some(memory) = self.memory.clone() else { return self.history.memories() };
+        let mut rows = Rows::zeros(self.rngs.len(), memory.dims()[1]);
+        for (&trial, row) in self.running.iter().zip(read(memory).chunks_exact(rows.width())) {
+            rows.row_mut(trial).copy_from_slice(row);
+        }
+        Some(rows)
+    }
 }

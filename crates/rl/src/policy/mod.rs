@@ -9,7 +9,7 @@ use burn::{
     tensor::{Device, Tensor},
 };
 pub use choice::action_outputs;
-use priorwise_core::{Actions, Actor, Agent, Belief, Key, Spec, Steps, Trace};
+use priorwise_core::{Actions, Actor, Agent, Belief, Key, Rows, Spec, Steps, Trace};
 
 /// A network that maps what has happened in a trial to a distribution over actions and a value.
 pub trait Policy: Module + Sync {
@@ -56,6 +56,11 @@ pub trait History: Send {
 
     /// What [`Actor::expected_rewards`] gives.
     fn expected_rewards(&self, _trial: usize, _imagined: &Trace) -> Option<Vec<f32>> {
+        None
+    }
+
+    /// What [`Actor::memories`] gives, if the policy's own network is not recurrent.
+    fn memories(&self) -> Option<Rows> {
         None
     }
 }

@@ -1,0 +1,134 @@
+//! VariBAD (Zintgraf et al. 2020): a policy that acts on its observation and on a learned belief
+//! about the task.
+//!
+//! The [belief model](crate::belief) learns by its own objective from recent trials. To the policy
+//! the belief is part of the state, so PPO sends no gradient into the encoder.
+
+mod buffer;
+mod history;
+mod scale;
+mod trainer;
+
+use std::sync::Arc;
+
+use burn::{
+    module::Module,
+    tensor::{Device, Tensor},
+};
+use history::{Beliefs, CLOCKS};
+use priorwise_core::{Arrays, Key, Spec, arrays::MissingArray, settings::within};
+use priorwise_models::{Net, parameters};
+use priorwise_ops::Activation;
+use scale::Scale;
+use serde::{Deserialize, Serialize};
+pub use trainer::{BeliefSchedule, VaribadTrainer};
+
+use crate::{
+    SetupError,
+    belief::{BeliefModel, BeliefSettings},
+    policy::{Policy, action_outputs},
+    ppo::PpoSettings,
+};
+
+impl PpoSettings {
+    /// Settings that suit [`Varibad`].
+    pub const FOR_VARIBAD: Self = Self {
+        steps: 5_000_000,
+        trials: 64,
+        learning_rate: 3e-3,
+        discount: 0.95,
+        advantage_lambda: 0.8,
+        value_lambda: 0.8,
+        entropy_weight: 0.02,
+        value_weight: 0.04,
+        ..Self::FOR_RL2
+    };
+}
+
+/// The shape of a [`Varibad`] agent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VaribadSettings {
+    /// The width of the policy's two ReLU layers.
+    pub hidden: usize,
+    /// The belief model and its objective.
+    #[serde(flatten)]
+    pub belief: BeliefSettings,
+}
+
+impl Default for VaribadSettings {
+    fn default() -> Self {
+        let belief = BeliefSettings { latent: 16, prefixes: 16, decoded: 64, ..<_>::default() };
+        Self { hidden: 64, belief }
+    }
+}
+
+/// A perceptron on the observation, the mean and log variance of the belief, and the elapsed shares
+/// of the episode and of the trial.
+///
+/// Its parameters as a [`Module`] are the perceptron's alone. [`Varibad::restored`] loads the rest.
+#[derive(Module, Debug)]
+pub struct Varibad {
+    network: Net,
+    hidden: usize,
+    #[module(skip)]
+    belief: Arc<BeliefModel>,
+    #[module(skip)]
+    scale: Scale,
+}
+
+impl Varibad {
+    /// An untrained agent for any environment whose observations are not images.
+    pub fn new(
+        spec: &Spec,
+        VaribadSettings { hidden, belief }: VaribadSettings,
+        key: Key,
+        device: &Device,
+    ) -> Result<Self, SetupError> {
+        within("hidden", hidden, 1..=2048)?;
+        let belief = BeliefModel::new(spec, belief, key.child("belief"), device)?;
+        let seen = spec.observation.encoded_width() + belief.width();
+        let widths = [seen + CLOCKS, hidden, hidden, action_outputs(spec)? + 1];
+        let network = Net::dense(&widths, Activation::Relu, 0.01, key.child("policy"), device);
+        Ok(Self { network, hidden, belief: Arc::new(belief), scale: Scale::new(seen) })
+    }
+
+    /// The same agent with all that a [`VaribadTrainer`] had learned when it gave `state`.
+    pub fn restored(&self, state: &Arrays) -> Result<Self, MissingArray> {
+        Ok(Self {
+            belief: Arc::new(parameters::from_arrays(self.belief.as_ref(), state)?),
+            scale: self.scale.restored(state)?,
+            ..parameters::from_arrays(self, state)?
+        })
+    }
+
+    /// The model that gives its beliefs.
+    pub fn belief_model(&self) -> &BeliefModel {
+        &self.belief
+    }
+}
+
+impl Policy for Varibad {
+    type History = Beliefs;
+
+    fn spec(&self) -> &Spec {
+        self.belief.spec()
+    }
+
+    fn inputs(&self) -> usize {
+        self.network.network().inputs()
+    }
+
+    fn activations(&self) -> usize {
+        self.inputs() + 2 * self.hidden + 4 * self.network.network().outputs()
+    }
+
+    fn history(&self, trials: usize) -> Beliefs {
+        Beliefs::new(self.belief.clone(), self.scale.clone(), trials)
+    }
+
+    fn forward(&self, inputs: Tensor<3>, _: &mut Option<Tensor<2>>) -> Tensor<3> {
+        let [trials, time, width] = inputs.dims();
+        let outputs = self.network.forward(inputs.reshape([1, trials * time, width]));
+        outputs.reshape([trials, time, self.network.network().outputs()])
+    }
+}
