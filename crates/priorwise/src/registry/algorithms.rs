@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use burn::tensor::Device;
-use priorwise_core::{Agent, Arrays, Environment, Spec, Trainer};
+use priorwise_core::{Agent, Arrays, Environment, Space, Spec, Trainer};
 use priorwise_models::parameters;
 use priorwise_rl::{
     LearnedIndex, LearnedIndexSettings, Rl2, Rl2Settings,
     policy::{Policy, PolicyAgent},
     ppo::{Ppo, PpoSettings},
+    tabular::{Prior, TabularIndex},
     varibad::{BeliefSchedule, Varibad, VaribadSettings, VaribadTrainer},
 };
 use serde::{Deserialize, Serialize};
@@ -52,20 +53,25 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
     },
     AlgorithmEntry {
         name: "learned-index",
-        summary: "One network that scores each bandit arm's posterior, trained by PPO",
+        summary: "One network that scores the posterior of each arm or action, trained by PPO",
         defaults: || {
             merged(json!([
                 LearnedIndexSettings::default(),
+                Prior::default(),
                 PpoSettings::FOR_LEARNED_INDEX,
                 Acting { greedy: true }
             ]))
         },
         acting: &["greedy"],
-        trainer: |recipe, environment, device| {
-            ppo(recipe, learned_index(recipe, &environment.spec(), device)?, environment)
+        trainer: |recipe, environment, device| match environment.spec() {
+            spec if is_tabular(&spec) => {
+                ppo(recipe, tabular_index(recipe, &spec, device)?, environment)
+            }
+            spec => ppo(recipe, learned_index(recipe, &spec, device)?, environment),
         },
-        agent: |recipe, spec, state, device| {
-            policy_agent(recipe, &learned_index(recipe, spec, device)?, state)
+        agent: |recipe, spec, state, device| match is_tabular(spec) {
+            true => policy_agent(recipe, &tabular_index(recipe, spec, device)?, state),
+            false => policy_agent(recipe, &learned_index(recipe, spec, device)?, state),
         },
     },
     AlgorithmEntry {
@@ -116,6 +122,15 @@ fn rl2(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Rl2, Error> {
 
 fn learned_index(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<LearnedIndex, Error> {
     Ok(LearnedIndex::new(spec, recipe.part()?, recipe.key("weights"), device)?)
+}
+
+/// Whether it has discrete states and is not a bandit, which has one state and bounded rewards.
+fn is_tabular(spec: &Spec) -> bool {
+    matches!(spec.observation, Space::Discrete(states) if states > 1 || spec.rewards.is_none())
+}
+
+fn tabular_index(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<TabularIndex, Error> {
+    Ok(TabularIndex::new(spec, recipe.part()?, recipe.part()?, recipe.key("weights"), device)?)
 }
 
 fn varibad(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Varibad, Error> {

@@ -12,6 +12,14 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "learning_rate": 0.01, "discount": 0.95, "advantage_lambda": 0.8,
             "entropy_weight": 0.02, "value_weight": 0.1,
         }),
+        ("mdp", "rl2") => json!({
+            "steps": 16e6, "trials": 64, "head": 0, "reward_by_action": false,
+            "by_state": true, "reward_centre": 1.6, "longest_memory": 400,
+            "learning_rate": 3e-3, "entropy_weight": 0.2, "value_weight": 0.002, "greedy": true,
+        }),
+        ("mdp", "learned-index") => json!({
+            "steps": 6e6, "advantage_lambda": 0.3, "value_lambda": 0.99, "entropy_weight": 0,
+        }),
         _ => json!({}),
     };
     merged(json!([changes]))

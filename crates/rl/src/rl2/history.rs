@@ -1,8 +1,10 @@
 //! What RL²'s network is told at each step.
 
+use std::cell::Cell;
+
 use priorwise_core::{Action, Actions, Spec, Steps};
 
-use super::Rl2Settings;
+use super::{Rl2Settings, by_state::Table};
 use crate::{policy::History, sight::Retina};
 
 /// Where each part lies in an input. The observation comes first.
@@ -17,11 +19,19 @@ pub(super) struct Layout {
     clock: Option<usize>,
     episode_end: Option<usize>,
     changed: Option<usize>,
+    /// The first of the table's pairs, which come last.
+    pub(super) pairs: usize,
+    pub(super) table: Option<Table>,
     pub(super) width: usize,
 }
 
 impl Layout {
-    pub(super) fn new(spec: &Spec, retina: &Retina, settings: Rl2Settings) -> Self {
+    pub(super) fn new(
+        spec: &Spec,
+        retina: &Retina,
+        settings: Rl2Settings,
+        table: Option<Table>,
+    ) -> Self {
         let (mut width, actions) = (retina.width(), spec.action.encoded_width());
         let mut take = |count: usize| {
             width += count;
@@ -37,6 +47,8 @@ impl Layout {
             clock: settings.clock.then(|| take(1)),
             episode_end: (spec.horizon > 1).then(|| take(1)),
             changed: settings.repeat.then(|| take(1)),
+            pairs: take(table.map_or(0, Table::pairs)),
+            table,
             width,
         }
     }
@@ -44,6 +56,7 @@ impl Layout {
 
 #[derive(Clone, Copy)]
 struct LastStep {
+    state: usize,
     changed: bool,
     reward: f32,
     ended: bool,
@@ -54,12 +67,19 @@ pub struct LastSteps {
     layout: Layout,
     actions: Actions,
     last: Vec<Option<LastStep>>,
+    /// With a table, the state to act in. Only `encode` is shown it after a reset.
+    states: Vec<Cell<usize>>,
 }
 
 impl LastSteps {
     pub(super) fn new(layout: &Layout, trials: usize) -> Self {
         let actions = Actions::zeros(&layout.spec.action, trials);
-        Self { layout: layout.clone(), actions, last: vec![None; trials] }
+        Self {
+            layout: layout.clone(),
+            actions,
+            last: vec![None; trials],
+            states: vec![Cell::new(0); trials],
+        }
     }
 }
 
@@ -70,7 +90,7 @@ impl History for LastSteps {
         if let Some(clock) = layout.clock {
             input[clock] = step as f32 / layout.spec.trial_steps() as f32;
         }
-        if let Some(LastStep { changed, reward, ended }) = self.last[trial] {
+        if let Some(LastStep { state, changed, reward, ended }) = self.last[trial] {
             let action = self.actions.get(trial);
             input[layout.reward] = reward;
             action.encode(&mut input[layout.action..]);
@@ -84,9 +104,17 @@ impl History for LastSteps {
                     input[layout.action + at] *= 1.0 - reward;
                 }
             }
+            if let Some(table) = layout.table {
+                input[layout.pairs + state * table.actions + action.index()] =
+                    reward - table.centre;
+            }
             for (place, flag) in [(layout.episode_end, ended), (layout.changed, changed)] {
                 place.into_iter().for_each(|place| input[place] = flag.into());
             }
+        }
+        if let Some(table) = layout.table {
+            self.states[trial].set(observation[0] as usize);
+            return table.centre;
         }
         layout.spec.rewards.map_or(0.0, |[least, greatest]| least.midpoint(greatest))
     }
@@ -98,6 +126,7 @@ impl History for LastSteps {
     fn update(&mut self, taken: &Actions, steps: &Steps) {
         for (trial, last) in self.last.iter_mut().enumerate() {
             *last = Some(LastStep {
+                state: self.states[trial].get(),
                 changed: last.is_none() || self.actions.get(trial) != taken.get(trial),
                 reward: steps.reward[trial],
                 ended: steps.end[trial].is_some(),

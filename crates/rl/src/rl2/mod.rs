@@ -1,11 +1,13 @@
 //! RL² (Duan et al. 2016): a recurrent policy whose memory spans the episodes of a trial.
 
+mod by_state;
 mod history;
 
 use burn::{
     module::Module,
     tensor::{Device, Tensor},
 };
+use by_state::{Table, quieten};
 use history::{LastSteps, Layout};
 use priorwise_core::{Key, SettingError, Space, Spec, settings::within};
 use priorwise_models::{Net, Recurrent};
@@ -37,6 +39,12 @@ pub struct Rl2Settings {
     pub direct: bool,
     /// The GRU's units start out remembering for 1 to this many steps, or with 0 a whole trial.
     pub longest_memory: usize,
+    /// For discrete states and actions: whether the last reward, less `reward_centre`, is also given
+    /// in the place of its pair of state and action, and the head has logits for every state, of
+    /// which the present state's are used. Keeping each pair's score is then a linear job.
+    pub by_state: bool,
+    /// With `by_state`, the reward that counts as neither good nor bad.
+    pub reward_centre: f64,
     /// How it looks at images.
     #[serde(flatten)]
     pub sight: SightSettings,
@@ -52,6 +60,8 @@ impl Default for Rl2Settings {
             clock: true,
             direct: false,
             longest_memory: 0,
+            by_state: false,
+            reward_centre: 0.0,
             sight: SightSettings::default(),
         }
     }
@@ -84,18 +94,23 @@ impl Rl2 {
         if repeat && !matches!(spec.action, Space::Discrete(_)) {
             return Err(SettingError::new("repeat", repeat, "false with continuous actions").into());
         }
-        let outputs = action_outputs(spec)? + usize::from(repeat) + 1;
+        let table = Table::new(spec, settings)?;
+        let outputs = table.map_or(action_outputs(spec)?, Table::pairs) + usize::from(repeat) + 1;
         let sight = Sight::new(&spec.observation, settings.sight, key.child("sight"), device)?;
-        let layout = Layout::new(spec, sight.retina(), settings);
+        let layout = Layout::new(spec, sight.retina(), settings, table);
         let inputs = layout.width - sight.retina().width() + sight.outputs();
         let active_inputs = 3 + spec.observation.width().min(sight.outputs()).max(1);
         let span = if longest_memory == 0 { spec.trial_steps() } else { longest_memory };
         let gru = Gru { inputs, hidden };
         let widths = [hidden + if direct { inputs } else { 0 }, head, outputs];
         let widths: Vec<usize> = widths.into_iter().filter(|&width| width > 0).collect();
+        let mut memory = Recurrent::new(gru, active_inputs, span, key.child("memory"), device);
+        if table.is_some() {
+            memory = quieten(&memory, gru, layout.pairs..layout.width);
+        }
         Ok(Self {
             sight,
-            memory: Recurrent::new(gru, active_inputs, span, key.child("memory"), device),
+            memory,
             head: Net::dense(&widths, Activation::Relu, 0.01, key.child("head"), device),
             layout,
             settings,
@@ -126,12 +141,17 @@ impl Policy for Rl2 {
     fn forward(&self, inputs: Tensor<3>, memory: &mut Option<Tensor<2>>) -> Tensor<3> {
         let inputs = self.sight.forward(inputs);
         let direct = self.settings.direct.then(|| inputs.clone());
+        let table = self.layout.table.map(|table| (table, inputs.clone()));
         let states = self.memory.forward(inputs, memory.take());
         let last = states.dims()[1] - 1;
         *memory = Some(states.clone().inner().narrow(1, last, 1).squeeze_dim(1));
-        self.head.forward(match direct {
+        let outputs = self.head.forward(match direct {
             Some(inputs) => Tensor::cat(vec![states, inputs], 2),
             None => states,
-        })
+        });
+        match table {
+            Some((table, inputs)) => table.select(outputs, inputs),
+            None => outputs,
+        }
     }
 }

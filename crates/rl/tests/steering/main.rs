@@ -3,3 +3,4 @@
 mod belief;
 mod control;
 mod slider;
+mod tabular_learning;
