@@ -18,6 +18,7 @@ mod np_movielens;
 mod np_regression;
 mod omniglot;
 mod rl2_bandits;
+mod rl2_mdps;
 mod view_reconstruction;
 mod workplace;
 
@@ -45,6 +46,7 @@ const REPORT: &str = "report.html";
 
 pub const EXPERIMENTS: &[Experiment] = &[
     rl2_bandits::EXPERIMENT,
+    rl2_mdps::EXPERIMENT,
     maml_sinusoid::EXPERIMENT,
     bayes_sinusoid::EXPERIMENT,
     ambiguous_regression::EXPERIMENT,
