@@ -54,9 +54,9 @@ pub(super) fn escape(posterior: &Posterior, known: usize, steps: usize, plan: &m
 
 /// UCRL2's extended value iteration over `steps` steps, around the posterior mean.
 ///
-/// After t steps the radii of a pair with n visits are scale·σ·√(7 ln(2SAt/δ)/2(1 + n)) for the
-/// reward and scale·√(14 S ln(2At/δ)/(1 + n)) for the transitions (Jaksch, Ortner and Auer 2010,
-/// equations 3 and 4). Optimistic rewards stop at `bound`.
+/// After t steps the radii of a pair with n visits are scale·√(7 ln(2SAt/δ)/2) posterior deviations
+/// for the reward, and scale·√(14 S ln(2At/δ)/(1 + n)) for the transitions (after Jaksch, Ortner and
+/// Auer 2010, equations 3 and 4). Optimistic rewards stop at `bound`.
 pub(super) fn ucrl2(
     posterior: &Posterior,
     scale: f32,
@@ -67,10 +67,11 @@ pub(super) fn ucrl2(
     let (model, visits) = (posterior.mean(), posterior.visits());
     let (states, time) = (model.states as f32, 1.0 + visits.iter().sum::<f32>());
     let log = (2.0 * model.actions as f32 * time / FAILURE_CHANCE).ln();
-    let reward_radius = scale * posterior.prior().prior_noise * (3.5 * (log + states.ln())).sqrt();
-    let mut rewards = Vec::new();
-    add_bonus(posterior, |count| reward_radius / count.sqrt(), &mut rewards);
-    rewards.iter_mut().for_each(|reward| *reward = reward.min(bound.unwrap_or(f32::MAX)));
+    let deviations = scale * (3.5 * (log + states.ln())).sqrt();
+    let optimistic = |(pair, mean): (usize, &f32)| {
+        (mean + deviations * posterior.reward_deviation(pair)).min(bound.unwrap_or(f32::MAX))
+    };
+    let rewards: Vec<f32> = model.rewards().iter().enumerate().map(optimistic).collect();
     let radius = scale * (14.0 * states * log).sqrt();
     let mut ball = Ball::new(visits.iter().map(|visits| radius / (1.0 + visits).sqrt()).collect());
     plan.solve_with(model, steps, |_, values, out| ball.backup(model, &rewards, values, out));

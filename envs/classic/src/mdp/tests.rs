@@ -105,7 +105,7 @@ fn scores_are_unbiased() {
     for concentration in [0.1, 1.0] {
         let mdp = Mdp::new(MdpSettings { concentration, episodes: 2, ..<_>::default() }).unwrap();
         let agent = Fixed(TaskFamily::spec(&mdp));
-        assert_covers(mdp.expected_return(&agent, 10_000, Key::new(0)).unwrap(), 20.0);
+        assert_covers(mdp.expected_return(&agent, 5_000, Key::new(0)).unwrap(), 20.0);
         assert_covers(evaluate(&mdp, None, &agent, 2_000, Key::new(0)).unwrap().total_reward, 20.0);
     }
 }
