@@ -1,13 +1,16 @@
 //! A complete, storable description of one training run.
 
-use priorwise_core::{Key, Trainer, names};
+use priorwise_core::{
+    Key, Spec, Trainer, names,
+    splits::{Split, SplitSettings},
+};
 use priorwise_ops::DeviceName;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     Error,
-    registry::{self, Settings},
+    registry::{self, Settings, Tasks},
 };
 
 /// An environment, an algorithm, a seed and every setting of both.
@@ -63,23 +66,58 @@ impl Recipe {
         Ok(self)
     }
 
-    /// An untrained learner on `device`.
+    /// An untrained learner on `device`, for the training split.
     pub fn trainer(&self, device: DeviceName) -> Result<Box<dyn Trainer>, Error> {
-        let environment = (registry::environment(&self.env)?.build)(self)?.environment;
+        let environment = self.tasks(Split::Training)?.environment;
         (registry::algorithm(&self.algo)?.trainer)(self, environment, &device.open()?)
+    }
+
+    /// The environment's tasks in `split`.
+    pub fn tasks(&self, split: Split) -> Result<Tasks, Error> {
+        (registry::environment(&self.env)?.build)(self, (self.part()?, split))
+    }
+
+    /// The environment's tasks, whatever the splits.
+    pub fn whole_family(&self) -> Result<Tasks, Error> {
+        let unlimited = (SplitSettings::default(), Split::Training);
+        (registry::environment(&self.env)?.build)(self, unlimited)
+    }
+
+    /// The environment's spaces and lengths.
+    pub fn spec(&self) -> Result<Spec, Error> {
+        Ok(self.whole_family()?.environment.spec())
     }
 
     /// The settings that `T` has fields for.
     pub(crate) fn part<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        // A stored recipe lacks the settings that were added after it was written.
-        let mut settings = defaults(&self.env, &self.algo)?;
-        settings.extend(self.settings.clone());
-        T::deserialize(settings).map_err(Error::Malformed)
+        self.part_with(json!({}))
+    }
+
+    /// [`Self::part`], with the fields of `more` among the settings.
+    pub(crate) fn part_with<T: DeserializeOwned>(&self, more: Value) -> Result<T, Error> {
+        self.read(|settings| T::deserialize(registry::merged(json!([settings, more]))))
     }
 
     /// The setting called `name`.
     pub(crate) fn get<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
-        T::deserialize(&self.part::<Value>()?[name]).map_err(Error::Malformed)
+        self.read(|settings| T::deserialize(settings.get(name).unwrap_or(&Value::Null)))
+    }
+
+    /// Makes the changes from the defaults one by one, so that an error can name the one at fault.
+    /// That also fills in the settings that were added after a stored recipe was written.
+    fn read<T>(&self, read: impl Fn(&Settings) -> serde_json::Result<T>) -> Result<T, Error> {
+        let mut settings = defaults(&self.env, &self.algo)?;
+        let mut found = read(&settings).map_err(Error::Malformed)?;
+        for (name, value) in &self.settings {
+            if settings.insert(name.clone(), value.clone()).as_ref() != Some(value) {
+                found = read(&settings).map_err(|cause| Error::SettingValue {
+                    name: name.clone(),
+                    value: value.to_string(),
+                    cause,
+                })?;
+            }
+        }
+        Ok(found)
     }
 
     pub(crate) fn key(&self, purpose: &str) -> Key {
@@ -90,5 +128,6 @@ impl Recipe {
 fn defaults(env: &str, algo: &str) -> Result<Settings, Error> {
     let mut settings = (registry::environment(env)?.defaults)();
     settings.extend((registry::algorithm(algo)?.defaults)());
+    settings.extend(registry::split_settings());
     Ok(settings)
 }

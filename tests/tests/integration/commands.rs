@@ -1,27 +1,15 @@
 //! `priorwise train`, `rollout` and `list`.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use priorwise::Trained;
 use priorwise_run::Checkpoint;
 use serde_json::Value;
 use tempfile::tempdir;
 
-use crate::support::{command_in, priorwise, succeeds};
+use crate::support::{fails, priorwise, succeeds};
 
 const TRAIN: &str = "train --env bandit --algo rl2 --set pulls=5 --set trials=8 --set steps=120";
-
-#[track_caller]
-fn fails(folder: &Path, line: &str, status: i32, cause: &str) {
-    let output = command_in(folder, line).output().unwrap();
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.code() == Some(status) && message.contains(cause),
-        "{line}: {}, {message}",
-        output.status
-    );
-    assert!(output.stdout.is_empty());
-}
 
 #[test]
 fn a_run_logs_each_iteration_and_rolls_out() {
@@ -105,9 +93,18 @@ fn a_finished_run_is_guarded() {
 #[test]
 fn list_shows_what_can_be_chosen() {
     let text = String::from_utf8(priorwise(&["list"]).stdout).unwrap();
-    for word in
-        ["bandit", "arms=5", "rl2", "learned-index", "learning_rate=", "hgp", "cpu, ndarray"]
-    {
+    for word in [
+        "bandit",
+        "arms=5",
+        "rl2",
+        "learned-index",
+        "learning_rate=",
+        "hgp",
+        "cpu, ndarray",
+        "test_tasks=0",
+        "suits: bandit, mdp, gridworld\n",
+        "on maze: steps=3000000",
+    ] {
         assert!(text.contains(word), "{word} in {text}");
     }
 }

@@ -32,6 +32,19 @@ pub fn succeeds(folder: &Path, line: &str) -> Value {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
+/// Runs `line` in `folder`, and expects this exit status, this `cause` and no result.
+#[track_caller]
+pub fn fails(folder: &Path, line: &str, status: i32, cause: &str) {
+    let output = command_in(folder, line).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(status) && message.contains(cause),
+        "{line}: {}, {message}",
+        output.status
+    );
+    assert!(output.stdout.is_empty());
+}
+
 pub fn bandit(pulls: usize, arms: usize) -> Arc<Bandit> {
     Arc::new(Bandit::new(BanditSettings { arms, pulls }).unwrap())
 }

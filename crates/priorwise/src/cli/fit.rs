@@ -84,12 +84,8 @@ pub fn print_notes(notes: &[Note]) {
 
 /// Fails before the fit, not after it, if the model would have nowhere to go.
 fn check_destination(args: &Args) -> anyhow::Result<()> {
-    let (out, shown) = (&args.out, args.out.display());
-    let folder =
-        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    ensure!(folder.is_dir(), "cannot write {shown}: there is no folder {}", folder.display());
-    if let Ok(existing) = out.canonicalize() {
-        ensure!(existing.is_file(), "cannot write {shown}: it is not a regular file");
+    let shown = args.out.display();
+    if let Some(existing) = super::check_destination(&args.out)? {
         if args.table.canonicalize().is_ok_and(|table| table == existing) {
             return Err(usage(format!("--out {shown} is the table itself; choose another name")));
         }

@@ -1,14 +1,21 @@
 //! The command line. It only reads and writes: whatever it does, the libraries do.
 
+mod check;
 mod fit;
 mod list;
+mod page;
 mod predict;
 mod rollout;
 mod settings;
 mod train;
 
-use std::{io, process::ExitCode};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
+use anyhow::ensure;
 use clap::{Parser, Subcommand};
 use priorwise_ops::DeviceName;
 use priorwise_run::progress;
@@ -31,9 +38,11 @@ enum Command {
     Predict(predict::Args),
     /// Meta-train an agent, or resume a run
     Train(train::Args),
-    /// Score a trained agent on fresh tasks
+    /// Score a trained agent on fresh tasks, and draw its trials
     Rollout(rollout::Args),
-    /// Show the environments, the algorithms, their settings and the devices
+    /// Test that an environment keeps the promises that algorithms rely on
+    Check(check::Args),
+    /// Show the environments, the algorithms, the pairs that suit, their settings and the devices
     List,
 }
 
@@ -93,6 +102,17 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
     Usage(message.into()).into()
 }
 
+/// Refuses a path where no file can be written. Returns the file that is there already, if any.
+fn check_destination(path: &Path) -> anyhow::Result<Option<PathBuf>> {
+    let (shown, existing) = (path.display(), path.canonicalize().ok());
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    ensure!(folder.is_dir(), "cannot write {shown}: there is no folder {}", folder.display());
+    let is_regular = existing.as_ref().is_none_or(|existing| existing.is_file());
+    ensure!(is_regular, "cannot write {shown}: it is not a regular file");
+    Ok(existing)
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
@@ -101,6 +121,7 @@ pub fn main() -> ExitCode {
         Command::Predict(args) => predict::run(args, &common),
         Command::Train(args) => train::run(args, &common),
         Command::Rollout(args) => rollout::run(args, &common),
+        Command::Check(args) => check::run(args, &common),
         Command::List => list::run(),
     })
 }

@@ -17,6 +17,7 @@ use crate::{Recipe, Trained};
 #[command(after_help = "Examples:
   priorwise train --env bandit --algo rl2 --out run
   priorwise train --env bandit --algo learned-index --set arms=50 --set pulls=500 --out wide
+  priorwise train --env gridworld --algo varibad --set training_tasks=16 --set test_tasks=5 --out grid
   priorwise train --resume run")]
 pub struct Args {
     /// The task family; `priorwise list` shows them
@@ -56,7 +57,7 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
     run.checkpoint_interval = Duration::from_secs(args.checkpoint_every);
     let Recipe { env, algo, seed, .. } = run.checkpoint().settings.clone();
     run.train(trainer.as_mut(), &format!("{algo} on {env}"))?;
-    rollout::print_scores(&Trained::load(folder)?, rollout::TRIALS, seed, common.device)
+    rollout::print_scores(&Trained::load(folder)?, rollout::TRIALS, seed, common.device, None)
 }
 
 type Prepared = (Run<Recipe>, Box<dyn Trainer>);
@@ -75,7 +76,13 @@ fn start(
     for (name, value) in &args.set {
         recipe.set(name, value.clone())?;
     }
-    let trainer = recipe.trainer(common.device)?;
+    let trainer = recipe.trainer(common.device).map_err(|error| match error.is_unsuitable() {
+        true => usage(format!(
+            "`{}` does not suit `{}`: {error}. `priorwise list` shows the pairs that suit",
+            recipe.algo, recipe.env
+        )),
+        false => error.into(),
+    })?;
     match Run::create(folder, recipe, trainer.as_ref(), args.force) {
         Err(error @ RunError::Exists(_)) => {
             let resume = format!("go on with `--resume {}`, or ", folder.display());

@@ -1,4 +1,4 @@
-//! The algorithms. To add one, add an entry to [`ALGORITHMS`].
+//! The algorithms. To add one, add an entry to `LEARNERS` or to `CLASSICAL`.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use burn::tensor::Device;
 use priorwise_core::{Agent, Arrays, Environment, Space, Spec, Trainer};
 use priorwise_models::parameters;
 use priorwise_rl::{
-    LearnedIndex, LearnedIndexSettings, Rl2, Rl2Settings,
+    LearnedIndex, LearnedIndexSettings, Reactive, ReactiveSettings, Rl2, Rl2Settings,
     policy::{Policy, PolicyAgent},
     ppo::{Ppo, PpoSettings},
     tabular::{Prior, TabularIndex},
@@ -15,13 +15,14 @@ use priorwise_rl::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Settings, classical, merged};
+use super::{Settings, classical::CLASSICAL, merged};
 use crate::{Error, Recipe};
 
 type BuildTrainer = fn(&Recipe, Arc<dyn Environment>, &Device) -> Result<Box<dyn Trainer>, Error>;
 pub(super) type BuildAgent = fn(&Recipe, &Spec, &Arrays, &Device) -> Result<Box<dyn Agent>, Error>;
 
 /// An algorithm by name.
+#[derive(Clone, Copy)]
 pub struct AlgorithmEntry {
     /// What `--algo` takes.
     pub name: &'static str,
@@ -29,14 +30,35 @@ pub struct AlgorithmEntry {
     pub summary: &'static str,
     /// Its settings.
     pub defaults: fn() -> Settings,
-    /// The settings that may still change after training.
+    /// The settings that may still change after training, if it [learns](Self::learns).
     pub acting: &'static [&'static str],
     pub(crate) trainer: BuildTrainer,
     pub(crate) agent: BuildAgent,
 }
 
+impl AlgorithmEntry {
+    /// Whether it learns across trials. A run of one that does not has no iterations.
+    pub fn learns(&self) -> bool {
+        LEARNERS.iter().any(|learner| learner.name == self.name)
+    }
+
+    /// The names of the settings that may change after training: all, if there is none.
+    pub fn open_settings(&self) -> Vec<String> {
+        let is_open = |name: &String| !self.learns() || self.acting.contains(&name.as_str());
+        (self.defaults)().into_iter().map(|(name, _)| name).filter(is_open).collect()
+    }
+}
+
 /// Every algorithm: those that learn across trials, and then the classical ones, which do not.
-pub const ALGORITHMS: &[AlgorithmEntry] = &[
+pub const ALGORITHMS: &[AlgorithmEntry] = &{
+    let mut all = [LEARNERS[0]; LEARNERS.len() + CLASSICAL.len()];
+    let (learners, classical) = all.split_at_mut(LEARNERS.len());
+    learners.copy_from_slice(LEARNERS);
+    classical.copy_from_slice(CLASSICAL);
+    all
+};
+
+const LEARNERS: &[AlgorithmEntry] = &[
     AlgorithmEntry {
         name: "rl2",
         summary: "RL²: a recurrent policy that sees only its own history, trained by PPO",
@@ -102,13 +124,31 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
             Ok(Box::new(PolicyAgent { policy, greedy: recipe.part::<Acting>()?.greedy }))
         },
     },
-    classical::THOMPSON,
-    classical::OPTIMISTIC_THOMPSON,
-    classical::UCB1,
-    classical::GITTINS,
-    classical::GITTINS_FINITE,
-    classical::GREEDY,
-    classical::EPSILON_GREEDY,
+    AlgorithmEntry {
+        name: "ppo",
+        summary: "A policy without memory, which cannot adapt to a task, trained by PPO",
+        defaults: || {
+            let ppo = PpoSettings {
+                steps: 2_000_000,
+                trials: 32,
+                epochs: 2,
+                learning_rate: 3e-3,
+                discount: 0.95,
+                advantage_lambda: 0.9,
+                entropy_weight: 0.01,
+                value_weight: 0.1,
+                ..PpoSettings::FOR_RL2
+            };
+            merged(json!([ReactiveSettings::default(), ppo, Acting { greedy: false }]))
+        },
+        acting: &["greedy"],
+        trainer: |recipe, environment, device| {
+            ppo(recipe, reactive(recipe, &environment.spec(), device)?, environment)
+        },
+        agent: |recipe, spec, state, device| {
+            policy_agent(recipe, &reactive(recipe, spec, device)?, state)
+        },
+    },
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -135,6 +175,10 @@ fn tabular_index(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Tabula
 
 fn varibad(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Varibad, Error> {
     Ok(Varibad::new(spec, recipe.part()?, recipe.key("weights"), device)?)
+}
+
+fn reactive(recipe: &Recipe, spec: &Spec, device: &Device) -> Result<Reactive, Error> {
+    Ok(Reactive::plain(spec, recipe.part()?, recipe.key("weights"), device)?)
 }
 
 fn ppo(

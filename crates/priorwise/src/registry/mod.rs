@@ -1,17 +1,21 @@
-//! The environments and algorithms that a [`Recipe`](crate::Recipe) can name.
+//! The environments and algorithms that a [`Recipe`] can name.
 
 mod algorithms;
 mod classical;
 mod environments;
+mod family;
 mod tuned;
 
 pub use algorithms::{ALGORITHMS, AlgorithmEntry};
 pub use environments::{ENVIRONMENTS, EnvironmentEntry};
-use priorwise_core::names;
-use serde_json::{Map, Value};
+pub(crate) use family::Choice;
+pub use family::Tasks;
+use priorwise_core::{names, splits::SplitSettings};
+use priorwise_ops::DeviceName;
+use serde_json::{Map, Value, json};
 pub use tuned::tuned;
 
-use crate::Error;
+use crate::{Error, Recipe};
 
 /// Settings by name. An environment and an algorithm never use the same name.
 pub type Settings = Map<String, Value>;
@@ -26,6 +30,16 @@ pub fn algorithm(name: &str) -> Result<&'static AlgorithmEntry, Error> {
     find("algorithm", name, ALGORITHMS, |entry| entry.name)
 }
 
+/// Succeeds if the algorithm runs on the environment at the pair's defaults, or says why not.
+pub fn suits(env: &str, algo: &str) -> Result<(), Error> {
+    Recipe::new(env, algo, 0)?.trainer(DeviceName::Cpu).map(drop)
+}
+
+/// The settings that every environment has.
+pub fn split_settings() -> Settings {
+    merged(json!([SplitSettings::default()]))
+}
+
 fn find<'a, T>(
     kind: &str,
     name: &str,
@@ -37,7 +51,7 @@ fn find<'a, T>(
 }
 
 /// The fields of an array of objects.
-fn merged(parts: Value) -> Settings {
+pub(crate) fn merged(parts: Value) -> Settings {
     parts
         .as_array()
         .into_iter()

@@ -20,6 +20,15 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
         ("mdp", "learned-index") => json!({
             "steps": 6e6, "advantage_lambda": 0.3, "value_lambda": 0.99, "entropy_weight": 0,
         }),
+        // A table needs numbered cells. Moves are certain, and most steps earn −0.1.
+        (
+            "gridworld",
+            "greedy" | "epsilon-greedy" | "psrl" | "optimistic-psrl" | "ucrl2" | "beb"
+            | "count-bonus" | "r-max" | "e3" | "bonus-planner",
+        ) => json!({
+            "numbered": true, "prior_concentration": 0.001, "prior_mean": 0.0,
+            "prior_deviation": 0.25, "prior_noise": 0.01,
+        }),
         _ => json!({}),
     };
     merged(json!([changes]))

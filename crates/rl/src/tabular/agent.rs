@@ -1,6 +1,6 @@
 //! An agent that follows a [`Rule`].
 
-use priorwise_core::{Actions, Actor, Agent, Key, Rng, Rows, Spec, Steps};
+use priorwise_core::{Actions, Actor, Agent, Belief, Key, Rng, Rows, Spec, Steps};
 use rand::RngExt;
 
 use super::{
@@ -195,5 +195,13 @@ impl Actor for RuleActor<'_> {
             trial.stale = ended || self.agent.replans(trial.posterior.visits()[pair]);
             trial.episode_step = if ended { 0 } else { trial.episode_step + 1 };
         }
+    }
+
+    /// About the mean reward of each pair.
+    fn belief(&self, trial: usize) -> Option<Belief> {
+        let posterior = &self.trials[trial].posterior;
+        let means = posterior.mean().rewards().to_vec();
+        let deviations = (0..means.len()).map(|pair| posterior.reward_deviation(pair)).collect();
+        Some(Belief { means, deviations })
     }
 }

@@ -1,7 +1,10 @@
 //! Lines, points and contours on shared axes.
 
+use std::sync::Arc;
+
 use kuva::prelude::{
-    ColorMap, ContourPlot, Layout, LegendPosition, LinePlot, Plot, ScatterPlot, render_to_svg,
+    ColorMap, ContourPlot, Heatmap, Layout, LegendPosition, LinePlot, Plot, ScatterPlot,
+    render_to_svg,
 };
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +41,25 @@ impl Field {
         let (values, ticks) = (self.values.clone(), self.ticks.clone());
         ContourPlot::new().with_grid(values, ticks.clone(), ticks).with_levels(levels)
     }
+
+    /// A square around each point, from white at 0 to `colour` at 1. The ticks must be even.
+    fn tiles(&self, colour: [f64; 3]) -> Option<Heatmap> {
+        let (first, last) = (self.ticks.first()?, self.ticks.last()?);
+        let half = (last - first) / (2 * self.ticks.len() - 2).max(1) as f64;
+        let values = || self.values.iter().flatten().copied();
+        let (least, most) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+        // A heat map stretches its values to fill the scale, and this undoes that.
+        let paint = move |stretched: f64| {
+            let share = (least + stretched * (most - least)).clamp(0.0, 1.0);
+            let [red, green, blue] =
+                colour.map(|full| (255.0 + share * (full - 255.0)).round() as u8);
+            format!("#{red:02x}{green:02x}{blue:02x}")
+        };
+        let tiles = Heatmap::new().with_data(self.values.clone()).with_cell_size(1.0);
+        let (low, high) = (first - half, last + half);
+        let tiles = tiles.with_x_range(low, high).with_y_range(low, high);
+        Some(tiles.with_color_map(ColorMap::Custom(Arc::new(paint))))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +70,9 @@ enum Mark {
     Sample(Vec<Point>),
     Boundary(Field),
     Shading(Field),
+    Tiles(Field, [f64; 3]),
+    /// Each point has its distance to the edges.
+    Band(String, Vec<(Point, f64)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +91,8 @@ pub struct Chart {
     x: Axis,
     y: Axis,
     small: bool,
+    #[serde(default)]
+    equal_scales: bool,
     marks: Vec<Mark>,
 }
 
@@ -78,7 +105,7 @@ impl Chart {
     /// An empty chart, with the labels of its horizontal and its vertical axis.
     pub fn new(title: impl Into<String>, x: &str, y: &str) -> Self {
         let [x, y] = [x, y].map(|label| Axis { label: label.into(), log: false, range: None });
-        Self { title: title.into(), x, y, small: false, marks: Vec::new() }
+        Self { title: title.into(), x, y, small: false, equal_scales: false, marks: Vec::new() }
     }
 
     /// An empty reliability diagram. Add a [`Chart::line`] of (confidence, accuracy) for each model.
@@ -96,6 +123,13 @@ impl Chart {
     #[must_use]
     pub fn line(self, name: &str, points: impl IntoIterator<Item = Point>) -> Self {
         self.with([Mark::Line(name.into(), finite(points))])
+    }
+
+    /// Adds a line in the next colour through each (x, y, spread), in a pale band of y ± spread.
+    #[must_use]
+    pub fn band(self, name: &str, points: impl IntoIterator<Item = (f64, f64, f64)>) -> Self {
+        let points = points.into_iter().filter(|(x, y, spread)| (x + y + spread).is_finite());
+        self.with([Mark::Band(name.into(), points.map(|(x, y, by)| ((x, y), by)).collect())])
     }
 
     /// Adds a black dashed line, such as the truth.
@@ -126,6 +160,25 @@ impl Chart {
     #[must_use]
     pub fn shading(self, field: Field) -> Self {
         self.with([Mark::Shading(field)])
+    }
+
+    /// Fills a square around each point of an even `field`, from white at 0 to orange at 1.
+    #[must_use]
+    pub fn tiles(self, field: Field) -> Self {
+        self.with([Mark::Tiles(field, [245.0, 150.0, 40.0])])
+    }
+
+    /// [`Chart::tiles`] in grey.
+    #[must_use]
+    pub fn walls(self, field: Field) -> Self {
+        self.with([Mark::Tiles(field, [170.0; 3])])
+    }
+
+    /// Makes a unit as long on one axis as on the other, as on a map.
+    #[must_use]
+    pub fn equal_scales(mut self) -> Self {
+        self.equal_scales = true;
+        self
     }
 
     /// Makes the horizontal axis logarithmic.
@@ -191,6 +244,17 @@ impl Chart {
                     let dots = ScatterPlot::new().with_data(shown(points)?).with_color(colour());
                     Plot::Scatter(ScatterPlot { legend_label: legend(name), ..dots.with_size(4.0) })
                 }
+                Mark::Band(name, points) => {
+                    let points =
+                        points.iter().filter(|&&((x, y), by)| shown(&[(x, y - by)]).is_some());
+                    let (middles, spreads): (Vec<Point>, Vec<f64>) = points.copied().unzip();
+                    let edge = |side: f64| {
+                        middles.iter().zip(&spreads).map(move |(at, by)| at.1 + side * by)
+                    };
+                    let line = line(name, &middles)?.with_color(colour());
+                    Plot::Line(line.with_band(edge(-1.0), edge(1.0)))
+                }
+                Mark::Tiles(field, colour) => Plot::Heatmap(field.tiles(*colour)?),
                 Mark::Boundary(field) => {
                     Plot::Contour(field.contours(&[0.5]).with_line_color(THIN).with_line_width(0.9))
                 }
@@ -215,6 +279,7 @@ impl Chart {
             .with_x_label(&self.x.label)
             .with_y_label(&self.y.label);
         (layout.log_x, layout.log_y, layout.show_colorbar) = (self.x.log, self.y.log, false);
+        layout.equal_aspect = self.equal_scales;
         (layout.x_axis_min, layout.x_axis_max) = self.x.range.unzip();
         (layout.y_axis_min, layout.y_axis_max) = self.y.range.unzip();
         let (width, height, scale) =
@@ -242,6 +307,18 @@ mod tests {
         assert_eq!(line.data.iter().map(|point| point.x).collect::<Vec<_>>(), [0.0, 3.0]);
         assert!(!awkward.svg().contains("NaN"));
         assert_eq!(chart(&[(0.0, 0.0)]).svg(), "");
+    }
+
+    #[test]
+    fn tiles_keep_their_scale_and_a_band_spans_its_spread() {
+        let tiles =
+            |values: [f64; 4]| Chart::new("", "", "").walls(Field::new(&[0.0, 1.0], values));
+        let (full, half) = (tiles([0.0, 0.0, 0.0, 1.0]).svg(), tiles([0.0, 0.0, 0.0, 0.5]).svg());
+        assert!(full.contains("#aaaaaa") && !half.contains("#aaaaaa") && half.contains("#d5d5d5"));
+        let band = Chart::new("", "", "").band("", [(0.0, 1.0, 0.5), (1.0, f64::NAN, 0.5)]);
+        let [Plot::Line(line)] = &band.plots()[..] else { panic!("expected one line") };
+        let band = line.band.as_ref().unwrap();
+        assert_eq!((&band.y_lower[..], &band.y_upper[..]), (&[0.5][..], &[1.5][..]));
     }
 
     #[test]
