@@ -1,8 +1,12 @@
 //! The walls of a maze on a square grid, and the shortest paths between its cells.
 
-use std::{collections::VecDeque, fmt, str::FromStr};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    fmt,
+    str::FromStr,
+};
 
-use priorwise_core::{Rng, SettingError, settings::within};
+use priorwise_core::{Key, Rng, SettingError, settings::within};
 use rand::{RngExt, seq::IndexedRandom};
 
 /// The most rooms along a side of a random layout.
@@ -129,6 +133,20 @@ impl Layout {
             path.push(onward.min_by(|a, b| a.distance(goal).total_cmp(&b.distance(goal)))?);
         }
         Some(path)
+    }
+
+    /// Whether it is among the quarter of all layouts that `seed` holds out. A layout and its
+    /// rotations go together, since they look alike from inside.
+    pub fn is_held_out(&self, seed: u64) -> bool {
+        let last = self.side as i32 - 1;
+        let turn = |Cell { row, column }| Cell { row: column, column: last - row };
+        let turned = |times| {
+            let cells = self.open_cells().into_iter();
+            let cells = cells.map(|cell| (0..times).fold(cell, |cell, _| turn(cell)));
+            cells.filter_map(|cell| self.index(cell)).collect::<BTreeSet<_>>()
+        };
+        let places = (0..4).map(turned).min().into_iter().flatten();
+        places.fold(Key::new(seed), |key, at| key.index(at as u64)).rng().random_ratio(1, 4)
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use priorwise_core::{
 use rand::RngExt;
 pub use route::Route;
 use serde::{Deserialize, Serialize};
-pub use visual::{Errand, VisualMaze, VisualMazeSettings};
+pub use visual::{Errand, Layouts, VisualMaze, VisualMazeSettings};
 
 /// The mazes of a [`Maze`], and what an agent sees of them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

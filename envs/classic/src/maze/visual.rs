@@ -1,9 +1,9 @@
 //! Visual navigation (Duan et al. 2016, section 3.3): find a red block from first-person images.
 
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use priorwise_core::{
-    Action, Outcome, Rng, SettingError, Space, Spec, TaskFamily, settings::within,
+    Action, Key, Outcome, Rng, SettingError, Space, Spec, TaskFamily, settings::within,
 };
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,16 @@ use super::{
 /// What touching a wall costs.
 const WALL_COST: f32 = 0.001;
 
+/// Which layouts a [`VisualMaze`] draws. See [`Layout::is_held_out`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Layouts {
+    All,
+    Training,
+    HeldOut,
+}
+
 /// The mazes of a [`VisualMaze`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VisualMazeSettings {
@@ -25,6 +35,10 @@ pub struct VisualMazeSettings {
     pub rooms: usize,
     /// The chance that a wall between two rooms is open although the maze does not need it to be.
     pub loops: f64,
+    /// Small mazes have few layouts, so new tasks are new mazes only if layouts are held out.
+    pub layouts: Layouts,
+    /// Decides which layouts are held out.
+    pub layout_seed: u64,
     /// The actions that cross a cell, or turn a right angle.
     pub moves: usize,
     /// What each step costs.
@@ -37,7 +51,16 @@ pub struct VisualMazeSettings {
 
 impl Default for VisualMazeSettings {
     fn default() -> Self {
-        Self { rooms: 3, loops: 0.0, moves: 5, step_cost: 0.04, horizon: 250, episodes: 2 }
+        Self {
+            rooms: 3,
+            loops: 0.0,
+            layouts: Layouts::All,
+            layout_seed: 0,
+            moves: 5,
+            step_cost: 0.04,
+            horizon: 250,
+            episodes: 2,
+        }
     }
 }
 
@@ -70,7 +93,22 @@ impl VisualMaze {
         within("step_cost", settings.step_cost, 0.0..=1.0)?;
         within("horizon", settings.horizon, 1..=100_000)?;
         within("episodes", settings.episodes, 1..=1_000)?;
-        Ok(Self { settings, body: Body::new(settings.moves) })
+        let (maze, mut rng) =
+            (Self { settings, body: Body::new(settings.moves) }, Key::new(0).rng());
+        if (0..200).all(|_| maze.draw_layout(&mut rng).is_none()) {
+            let expected = "`all`, as these mazes have too few layouts to hold any out";
+            return Err(SettingError::new("layouts", format!("{:?}", settings.layouts), expected));
+        }
+        Ok(maze)
+    }
+
+    /// A random layout, if it is of the wanted kind.
+    fn draw_layout(&self, rng: &mut Rng) -> Option<Layout> {
+        let VisualMazeSettings { rooms, loops, layouts, layout_seed, .. } = self.settings;
+        Layout::random(rooms, loops, rng).ok().filter(|layout| {
+            layouts == Layouts::All
+                || layout.is_held_out(layout_seed) == (layouts == Layouts::HeldOut)
+        })
     }
 
     /// The actions of the shortest path along the middles of the corridors, with turns on the spot.
@@ -115,8 +153,8 @@ impl TaskFamily for VisualMaze {
     }
 
     fn sample_task(&self, rng: &mut Rng) -> Errand {
-        let layout = Layout::random(self.settings.rooms, self.settings.loops, rng);
-        let layout = Arc::new(layout.expect("the settings were checked"));
+        let layout = iter::repeat_with(|| self.draw_layout(rng)).flatten().next();
+        let layout = Arc::new(layout.expect("the draws never end"));
         let mut cells = layout.open_cells();
         let [start, goal] = [(); 2].map(|()| cells.swap_remove(rng.random_range(0..cells.len())));
         Errand { route: Route { layout, start, goal }, facing: rng.random_range(0..4) }
