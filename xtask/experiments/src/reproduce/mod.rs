@@ -19,6 +19,7 @@ mod np_regression;
 mod omniglot;
 mod rl2_bandits;
 mod rl2_mdps;
+mod varibad;
 mod view_reconstruction;
 mod workplace;
 
@@ -47,6 +48,8 @@ const REPORT: &str = "report.html";
 pub const EXPERIMENTS: &[Experiment] = &[
     rl2_bandits::EXPERIMENT,
     rl2_mdps::EXPERIMENT,
+    varibad::gridworld::EXPERIMENT,
+    varibad::semicircle::EXPERIMENT,
     maml_sinusoid::EXPERIMENT,
     bayes_sinusoid::EXPERIMENT,
     ambiguous_regression::EXPERIMENT,
