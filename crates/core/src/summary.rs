@@ -24,6 +24,18 @@ impl Summary {
         Self::of_spread(values.len(), mean, squares)
     }
 
+    /// Summarises a few values, such as one for each training seed. The interval is Student's,
+    /// which allows for the doubt about their spread.
+    pub fn of_few(values: &[f64]) -> Self {
+        const QUANTILES: [f64; 5] = [f64::NAN, 12.706, 4.303, 3.182, 2.776];
+        let (normal, freedom) = (Self::of(values), values.len().saturating_sub(1));
+        // Further on, the expansion of Abramowitz and Stegun (26.7.5) is within 0.2%.
+        let series =
+            [2.556, 2.823, 2.372, 1.96].iter().fold(0.0, |sum, c| sum / freedom as f64 + c);
+        let quantile = QUANTILES.get(freedom).copied().unwrap_or(series);
+        Self { ci95: normal.ci95 * quantile / 1.96, ..normal }
+    }
+
     /// Summarises `n` values from their sum and the sum of their squares.
     pub(crate) fn of_sums(n: usize, sum: f64, squares: f64) -> Self {
         let mean = sum / n as f64;
@@ -54,6 +66,11 @@ mod tests {
         let summary = Summary::of(&[1.0, 2.0, 3.0, 6.0]);
         assert_eq!((summary.mean, summary.n), (3.0, 4));
         assert!((summary.ci95 - 1.96 * (14.0_f64 / 12.0).sqrt()).abs() < 1e-12);
+        for (n, student) in [(2, 12.706), (5, 2.776), (6, 2.571), (11, 2.228), (31, 2.042)] {
+            let values: Vec<f64> = (0..n).map(f64::from).collect();
+            let quantile = 1.96 * Summary::of_few(&values).ci95 / Summary::of(&values).ci95;
+            assert!((quantile / student - 1.0).abs() < 0.002, "{n} values: {quantile}");
+        }
         assert_eq!(Summary { mean: 6.6601, ci95: 0.0042, n: 9 }.to_string(), "6.660 ± 0.004");
     }
 }

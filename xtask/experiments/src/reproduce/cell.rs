@@ -102,7 +102,7 @@ impl Measured {
     ) -> &mut Self {
         let overall = match scores {
             [(_, only)] => *only,
-            _ => Summary::of(&scores.iter().map(|(_, score)| score.mean).collect::<Vec<_>>()),
+            _ => Summary::of_few(&scores.iter().map(|(_, score)| score.mean).collect::<Vec<_>>()),
         };
         self.by_seed.insert(self.scores.len(), scores.to_vec());
         self.score(setting, metric, overall)
