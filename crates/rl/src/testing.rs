@@ -4,8 +4,8 @@
 //! worst case of a new one (Galashov et al. 2019).
 
 use priorwise_core::{
-    Agent, EnvironmentError, Key, SettingError, Spec, TaskFamily,
-    agent::{agent_keys, play_out},
+    Agent, End, Environment, EnvironmentError, Key, SettingError, Spec, TaskFamily,
+    agent::{agent_keys, play, play_out},
     episodes::{Episodes, Target, TaskShape, TaskSource},
     family::begin_on,
     fewshot::{Labelled, Ragged, ShapeError},
@@ -13,6 +13,9 @@ use priorwise_core::{
 };
 use rand::{RngExt, seq::index};
 use rayon::prelude::*;
+
+/// The trials that one thread plays together.
+const BLOCK: usize = 128;
 
 /// Why an agent could not be tested.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -35,7 +38,6 @@ pub fn returns<F: TaskFamily<Task: Clone + Sync>>(
     cases: &[F::Task],
     key: Key,
 ) -> Result<Vec<f64>, TestError> {
-    const BLOCK: usize = 128;
     let (made_for, spec) = (agent.spec(), family.spec());
     if (&made_for.observation, &made_for.action) != (&spec.observation, &spec.action) {
         return Err(TestError::Spaces { agent: made_for.clone().into(), family: spec.into() });
@@ -53,6 +55,37 @@ pub fn returns<F: TaskFamily<Task: Clone + Sync>>(
         })
     })?;
     Ok(totals)
+}
+
+/// How one episode went.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Episode {
+    /// Its length.
+    pub steps: usize,
+    /// Its undiscounted return.
+    pub reward: f64,
+    /// Why it ended.
+    pub end: End,
+}
+
+/// The episodes of the trial that each of `keys` starts, played in parallel.
+pub fn episodes(
+    environment: &dyn Environment,
+    agent: &dyn Agent,
+    keys: &[Key],
+) -> Result<Vec<Vec<Episode>>, EnvironmentError> {
+    let mut trials = vec![Vec::new(); keys.len()];
+    trials.par_chunks_mut(BLOCK).zip(keys.par_chunks(BLOCK)).try_for_each(|(trials, keys)| {
+        let mut so_far = vec![(0, 0.0); keys.len()];
+        play(environment, agent, keys, |_, step| {
+            for (trial, so_far) in so_far.iter_mut().enumerate() {
+                let (steps, reward) = (so_far.0 + 1, so_far.1 + f64::from(step.reward[trial]));
+                *so_far = if step.end[trial].is_some() { (0, 0.0) } else { (steps, reward) };
+                trials[trial].extend(step.end[trial].map(|end| Episode { steps, reward, end }));
+            }
+        })
+    })?;
+    Ok(trials)
 }
 
 /// One few-shot task for each of `suites`, with a row for each of its cases. The input is the

@@ -12,6 +12,17 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "learning_rate": 0.01, "discount": 0.95, "advantage_lambda": 0.8,
             "entropy_weight": 0.02, "value_weight": 0.1,
         }),
+        ("visual-maze", "rl2") => json!({
+            "steps": 25e6, "trials": 32, "pool": 2, "strip": 2, "filters": 8,
+            "clock": false, "direct": true, "longest_memory": 200, "reward_by_action": false,
+            "learning_rate": 2e-3, "discount": 0.995, "advantage_lambda": 0.95, "value_lambda": 0.95,
+            "entropy_weight": 0.05, "value_weight": 0.5, "value_scale": 1,
+        }),
+        ("visual-maze", "ppo") => json!({
+            "steps": 15e6, "epochs": 1, "pool": 2, "strip": 2, "filters": 8,
+            "learning_rate": 2e-3, "discount": 0.99, "advantage_lambda": 0.95, "value_lambda": 0.95,
+            "entropy_weight": 0.05, "value_weight": 0.5, "value_scale": 1,
+        }),
         ("mdp", "rl2") => json!({
             "steps": 16e6, "trials": 64, "head": 0, "reward_by_action": false,
             "by_state": true, "reward_centre": 1.6, "longest_memory": 400,

@@ -18,6 +18,7 @@ mod np_movielens;
 mod np_regression;
 mod omniglot;
 mod rl2_bandits;
+mod rl2_maze;
 mod rl2_mdps;
 mod varibad;
 mod view_reconstruction;
@@ -48,6 +49,7 @@ const REPORT: &str = "report.html";
 pub const EXPERIMENTS: &[Experiment] = &[
     rl2_bandits::EXPERIMENT,
     rl2_mdps::EXPERIMENT,
+    rl2_maze::EXPERIMENT,
     varibad::gridworld::EXPERIMENT,
     varibad::semicircle::EXPERIMENT,
     maml_sinusoid::EXPERIMENT,
