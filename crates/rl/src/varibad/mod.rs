@@ -6,8 +6,8 @@
 
 mod buffer;
 mod history;
-mod scale;
 mod trainer;
+mod whitening;
 
 use std::sync::Arc;
 
@@ -15,13 +15,13 @@ use burn::{
     module::Module,
     tensor::{Device, Tensor},
 };
-use history::{Beliefs, CLOCKS};
+use history::{Beliefs, Senses};
 use priorwise_core::{Arrays, Key, Spec, arrays::MissingArray, settings::within};
 use priorwise_models::{Net, parameters};
 use priorwise_ops::Activation;
-use scale::Scale;
 use serde::{Deserialize, Serialize};
 pub use trainer::{BeliefSchedule, VaribadTrainer};
+use whitening::Whitening;
 
 use crate::{
     SetupError,
@@ -50,6 +50,10 @@ impl PpoSettings {
 pub struct VaribadSettings {
     /// The width of the policy's two ReLU layers.
     pub hidden: usize,
+    /// What the policy's observation is multiplied by, to stand out beside the belief's many numbers.
+    pub observation_gain: f64,
+    /// The policy sees beliefs whitened, as if they had this much more variance in each direction.
+    pub belief_floor: f64,
     /// The belief model and its objective.
     #[serde(flatten)]
     pub belief: BeliefSettings,
@@ -58,7 +62,7 @@ pub struct VaribadSettings {
 impl Default for VaribadSettings {
     fn default() -> Self {
         let belief = BeliefSettings { latent: 16, prefixes: 16, decoded: 64, ..<_>::default() };
-        Self { hidden: 64, belief }
+        Self { hidden: 64, observation_gain: 3.0, belief_floor: 0.01, belief }
     }
 }
 
@@ -71,39 +75,44 @@ pub struct Varibad {
     network: Net,
     hidden: usize,
     #[module(skip)]
-    belief: Arc<BeliefModel>,
-    #[module(skip)]
-    scale: Scale,
+    senses: Senses,
 }
 
 impl Varibad {
     /// An untrained agent for any environment whose observations are not images.
     pub fn new(
         spec: &Spec,
-        VaribadSettings { hidden, belief }: VaribadSettings,
+        VaribadSettings { hidden, observation_gain, belief_floor, belief }: VaribadSettings,
         key: Key,
         device: &Device,
     ) -> Result<Self, SetupError> {
         within("hidden", hidden, 1..=2048)?;
-        let belief = BeliefModel::new(spec, belief, key.child("belief"), device)?;
-        let seen = spec.observation.encoded_width() + belief.width();
-        let widths = [seen + CLOCKS, hidden, hidden, action_outputs(spec)? + 1];
+        within("observation_gain", observation_gain, 0.0..=1e6)?;
+        within("belief_floor", belief_floor, 1e-6..=1e6)?;
+        let model = BeliefModel::new(spec, belief, key.child("belief"), device)?;
+        let senses = Senses {
+            whitening: Arc::new(Whitening::new(model.width(), belief_floor)),
+            model: Arc::new(model),
+            observation_gain: observation_gain as f32,
+        };
+        let widths = [senses.width(), hidden, hidden, action_outputs(spec)? + 1];
         let network = Net::dense(&widths, Activation::Relu, 0.01, key.child("policy"), device);
-        Ok(Self { network, hidden, belief: Arc::new(belief), scale: Scale::new(seen) })
+        Ok(Self { network, hidden, senses })
     }
 
     /// The same agent with all that a [`VaribadTrainer`] had learned when it gave `state`.
     pub fn restored(&self, state: &Arrays) -> Result<Self, MissingArray> {
-        Ok(Self {
-            belief: Arc::new(parameters::from_arrays(self.belief.as_ref(), state)?),
-            scale: self.scale.restored(state)?,
-            ..parameters::from_arrays(self, state)?
-        })
+        let senses = Senses {
+            model: Arc::new(parameters::from_arrays(self.belief_model(), state)?),
+            whitening: Arc::new(self.senses.whitening.restored(state)?),
+            ..self.senses
+        };
+        Ok(Self { senses, ..parameters::from_arrays(self, state)? })
     }
 
     /// The model that gives its beliefs.
     pub fn belief_model(&self) -> &BeliefModel {
-        &self.belief
+        &self.senses.model
     }
 }
 
@@ -111,7 +120,7 @@ impl Policy for Varibad {
     type History = Beliefs;
 
     fn spec(&self) -> &Spec {
-        self.belief.spec()
+        self.senses.model.spec()
     }
 
     fn inputs(&self) -> usize {
@@ -123,7 +132,7 @@ impl Policy for Varibad {
     }
 
     fn history(&self, trials: usize) -> Beliefs {
-        Beliefs::new(self.belief.clone(), self.scale.clone(), trials)
+        Beliefs::new(self.senses.clone(), trials)
     }
 
     fn forward(&self, inputs: Tensor<3>, _: &mut Option<Tensor<2>>) -> Tensor<3> {

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use priorwise_core::{
-    Arrays, Environment, Key, Rows, Scalars, SettingError, Spec, Trace, TrainError, Trainer,
+    Arrays, Environment, Key, Scalars, SettingError, Spec, TrainError, Trainer,
     arrays::MissingArray, settings::within,
 };
 use priorwise_models::cosine_decay;
 use serde::{Deserialize, Serialize};
 
-use super::{Varibad, buffer::Buffer, history::join};
+use super::{Varibad, buffer::Buffer};
 use crate::{
     SetupError,
-    belief::{BeliefModel, BeliefReport, BeliefTrainer},
+    belief::{BeliefReport, BeliefTrainer},
     policy::Policy,
     ppo::{Ppo, PpoSettings},
 };
 
-/// The trials from which each iteration updates the scale of the policy's inputs, and their weight.
-const SCALE_TRIALS: usize = 4;
-const SCALE_SHARE: f32 = 0.02;
+/// The trials from which each iteration updates the whitening of beliefs, and their weight.
+const WHITENING_TRIALS: usize = 8;
+const WHITENING_SHARE: f64 = 0.05;
 
 /// How a [`VaribadTrainer`] trains the belief model.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,7 +97,7 @@ impl VaribadTrainer {
         (self.schedule.belief_share * self.iterations() as f64).ceil() as usize
     }
 
-    /// Updates the model from the buffer and hands it to the policy. Reports the last update.
+    /// Updates the model from the buffer, and reports the last update.
     fn learn_belief(&mut self, iteration: usize) -> Result<BeliefReport, TrainError> {
         let BeliefSchedule { belief_trials, belief_updates, belief_rate, .. } = self.schedule;
         let rate = belief_rate * cosine_decay(iteration as f64 / self.belief_iterations() as f64);
@@ -107,27 +107,23 @@ impl VaribadTrainer {
             let batch = self.buffer.sample(belief_trials, key.child("batch"));
             report = self.belief.update(&batch, number, rate, key.child("elbo"))?;
         }
-        let key = self.key.child("scale").index(iteration as u64);
-        let inputs = inputs_in(self.belief.model(), &self.buffer.sample(SCALE_TRIALS, key))?;
-        let policy = self.ppo.policy_mut();
-        policy.belief = Arc::new(self.belief.model().clone());
-        policy.scale.follow(&inputs, SCALE_SHARE.max(1.0 / (iteration + 1) as f32));
+        self.hand_over(iteration)?;
         Ok(report)
     }
-}
 
-/// The observation and the belief at each step of `traces`.
-fn inputs_in(model: &BeliefModel, traces: &[&Trace]) -> Result<Rows, TrainError> {
-    let (spec, steps) = (model.spec(), traces.iter().map(|trace| trace.len()).sum());
-    let (mut inputs, mut row) =
-        (Rows::zeros(steps, spec.observation.encoded_width() + model.width()), 0);
-    for (trace, beliefs) in traces.iter().zip(model.beliefs(traces)?) {
-        for step in 0..trace.len() {
-            join(spec, trace.observations.row(step), beliefs.row(step), inputs.row_mut(row));
-            row += 1;
-        }
+    /// Gives the policy the latest model, and a whitening that keeps up with it.
+    fn hand_over(&mut self, iteration: usize) -> Result<(), TrainError> {
+        let (model, key) =
+            (self.belief.model(), self.key.child("whitening").index(iteration as u64));
+        let beliefs = model.beliefs(&self.buffer.sample(WHITENING_TRIALS, key))?;
+        let rows: Vec<_> =
+            beliefs.iter().flat_map(|rows| rows.values().chunks(rows.width())).collect();
+        let (senses, share) = (&mut self.ppo.policy_mut().senses, 1.0 / (iteration + 1) as f64);
+        let whitening = senses.whitening.following(&rows, share.max(WHITENING_SHARE));
+        senses.whitening = Arc::new(whitening.ok_or(TrainError::NonFinite { term: "belief" })?);
+        senses.model = Arc::new(model.clone());
+        Ok(())
     }
-    Ok(inputs)
 }
 
 impl Trainer for VaribadTrainer {
@@ -149,7 +145,7 @@ impl Trainer for VaribadTrainer {
     }
 
     fn state(&self) -> Arrays {
-        let rest = [self.policy().scale.to_array(), self.buffer.to_array()];
+        let rest = [self.policy().senses.whitening.to_array(), self.buffer.to_array()];
         self.ppo.state().into_iter().chain(self.belief.state()).chain(rest).collect()
     }
 
