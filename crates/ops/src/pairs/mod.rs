@@ -22,7 +22,7 @@ const BLOCK_VALUES: usize = 1 << 21;
 pub enum Likelihood {
     /// Σ (y − t)².
     Gaussian,
-    /// −Σ t·ln σ(y) + (1 − t)·ln σ(−y).
+    /// −Σ (t·ln σ(y) + (1 − t)·ln σ(−y)).
     Bernoulli,
     /// −Σ t·ln softmax(y), for targets that sum to one.
     Categorical,
@@ -76,7 +76,32 @@ impl PairLoss {
             return self.portable_apply(weights, codes, queries);
         }
         self.check(&weights, &codes, &queries);
-        cpu::run(self.clone(), [weights, codes, queries].map(Tensor::into_dispatch), [1])
+        let width = tables::table_width(self.width, self.outputs).unwrap_or(self.width);
+        let inputs = self.widen([weights, codes, queries], width);
+        cpu::run(Self { width, ..self.clone() }, inputs.map(Tensor::into_dispatch), [1])
+    }
+
+    /// The same network with hidden layers of `width`, whose added units are all zero.
+    fn widen(&self, inputs: [Tensor<2>; 3], width: usize) -> [Tensor<2>; 3] {
+        let (own, added) = (self.width, width - self.width);
+        if added == 0 {
+            return inputs;
+        }
+        let [weights, codes, queries] = inputs;
+        let like = (&weights.device().without_autodiff(), weights.dtype());
+        let columns = |rows: Tensor<2>| {
+            let zeros = Tensor::zeros([rows.dims()[0], added], like);
+            Tensor::cat(vec![rows, zeros], 1)
+        };
+        let layer = |first: usize, outputs: usize| {
+            weights.clone().narrow(1, first, (own + 1) * outputs).reshape([own + 1, outputs])
+        };
+        let layers = [columns(layer(0, own)), layer((own + 1) * own, self.outputs)].map(|layer| {
+            let zeros = Tensor::zeros([added, layer.dims()[1]], like);
+            let (matrix, bias) = (layer.clone().narrow(0, 0, own), layer.narrow(0, own, 1));
+            Tensor::cat(vec![matrix, zeros, bias], 0).reshape([1, -1])
+        });
+        [Tensor::cat(layers.into(), 1), columns(codes), columns(queries)]
     }
 
     /// [`PairLoss::apply`] in plain tensor operations: its definition, and what a GPU runs.

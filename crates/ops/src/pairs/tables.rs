@@ -20,11 +20,16 @@ const BITS: usize = 8;
 const PATTERNS: usize = 1 << BITS;
 
 /// Units of the first layer that are kept in registers, and patterns that are read with them.
-const UNITS: usize = 32;
+const UNITS: usize = 16;
 const BYTES: usize = UNITS / BITS;
 
 /// Past this width the tables outgrow the cache.
-const WIDEST: usize = 128;
+const WIDEST: usize = 256;
+
+/// The least width from `width` up that tables serve, if they suit such layers at all.
+pub(super) fn table_width(width: usize, outputs: usize) -> Option<usize> {
+    (outputs == 1 && width <= WIDEST).then(|| width.next_multiple_of(UNITS))
+}
 
 /// For [`UNITS`] units of the first layer and as many of the second, a row for each byte's pattern.
 type Block<T> = [[[T; UNITS]; PATTERNS]; BYTES];
@@ -48,7 +53,7 @@ impl<'a, T: Real> Tables<'a, T> {
     /// None if the layers do not suit.
     pub(super) fn new(weights: Weights<'a, T>) -> Option<Self> {
         let Weights { width, outputs, hidden, last } = weights;
-        if outputs > 1 || width > WIDEST || !width.is_multiple_of(UNITS) {
+        if table_width(width, outputs) != Some(width) {
             return None;
         }
         let mut sums = Buffer::new::<T>(width * width / BITS * PATTERNS);
@@ -88,7 +93,7 @@ pub(super) struct Lookups<'a, T> {
     bins: Buffer,
     /// Σ g by pattern, for the biases.
     totals: Vec<[[T; PATTERNS]; BYTES]>,
-    /// The tile's m, in words of [`UNITS`] bits.
+    /// The tile's m, in words of [`UNITS`] bits. A `u32` takes the same lane as an `f32`.
     patterns: Vec<[u32; MOST_CODES]>,
 }
 
@@ -147,7 +152,8 @@ impl<T: Real> Head<T> for Lookups<'_, T> {
                 let (mut scaled, mut pulled) = (first, [T::zero(); UNITS]);
                 scaled.iter_mut().for_each(|value| *value = relu(*value) * slope);
                 for word in 0..words {
-                    for (at, byte) in all_patterns[word][pair].to_le_bytes().into_iter().enumerate()
+                    for (at, byte) in
+                        (all_patterns[word][pair] as u16).to_le_bytes().into_iter().enumerate()
                     {
                         pulled = plus(pulled, &sums[word][at][usize::from(byte)]);
                         let bin = &mut bins[word][at][usize::from(byte)];

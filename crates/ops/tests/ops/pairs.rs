@@ -41,7 +41,7 @@ fn case(
 
 #[test]
 fn one_output_by_tables() {
-    for (likelihood, width) in [(Likelihood::Gaussian, 32), (Likelihood::Bernoulli, 64)] {
+    for (likelihood, width) in [(Likelihood::Gaussian, 16), (Likelihood::Bernoulli, 41)] {
         let (function, inputs) = case(likelihood, [width, 1], &[[131, 3], [1, 1], [16, 5]]);
         check(function, &inputs);
     }
@@ -50,7 +50,7 @@ fn one_output_by_tables() {
 #[test]
 fn any_outputs_by_products() {
     for (likelihood, shape) in [
-        (Likelihood::Gaussian, [1, 1]),
+        (Likelihood::Gaussian, [257, 1]),
         (Likelihood::Gaussian, [32, 2]),
         (Likelihood::Bernoulli, [9, 3]),
         (Likelihood::Categorical, [20, 27]),

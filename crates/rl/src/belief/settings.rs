@@ -35,7 +35,7 @@ pub struct BeliefSettings {
     pub memory: usize,
     /// The width of the task's code, z.
     pub latent: usize,
-    /// The width of each decoder's two hidden layers. Multiples of 32 are the fastest.
+    /// The width of each decoder's two hidden layers. Multiples of 16 are the fastest.
     pub decoder: usize,
     /// The weight of the rewards' loss, or 0 for no reward decoder.
     pub reward_weight: f64,

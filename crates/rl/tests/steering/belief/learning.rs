@@ -95,8 +95,8 @@ fn the_transition_decoder_finds_a_faint_wind() {
         }
         trace
     };
-    // The wind's variance is 0.43 in units of 0.1. The position gives some of it away, which
-    // leaves a decoder with no belief at about 0.2.
+    // The wind's variance is 0.43 in units of 0.1. The position gives some of it away, but with
+    // no belief the best linear guess, even one that is told the time, leaves 0.15.
     let [on, off] = train(&spec, dynamics(), draw).map(|model| transition_loss(&model, draw));
     assert!(on < 0.08 && off > 0.43, "{on} and {off}");
 }

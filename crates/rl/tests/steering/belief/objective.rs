@@ -75,7 +75,7 @@ fn the_gradient_of_an_update_is_that_of_finite_differences() {
 
 #[test]
 fn sampling_prefixes_and_steps_leaves_the_bound_unbiased() {
-    const DRAWS: usize = 3000;
+    const DRAWS: usize = 8000;
     for (spec, settings) in cases() {
         let traces = noise(&spec, &[8, 2]);
         // Each copy of a trial has draws of its own, and ten batches give an error of the mean.
