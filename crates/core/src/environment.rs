@@ -55,7 +55,9 @@ impl fmt::Display for Spec {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { observation, action, rewards, episodes, horizon } = self;
         let rewards = rewards.map_or("unbounded rewards".into(), |[least, greatest]| {
-            format!("rewards from {least} to {greatest}")
+            // A bound that was computed has noise in its last digits.
+            let short = |bound: f32| format!("{bound:.4e}").parse().unwrap_or(bound);
+            format!("rewards from {} to {}", short(least), short(greatest))
         });
         let limit = if *horizon > 1 { "up to " } else { "" };
         write!(

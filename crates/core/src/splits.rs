@@ -138,7 +138,7 @@ impl<F: TaskFamily<Task: Debug>> Splits<F> {
         let is_rest = keys.is_empty() && !self.fixed.is_empty();
         if is_rest && next_new(&*self.family, &self.fixed, &mut draws).is_none() {
             let expected = format!(
-                "given room: the other splits take all {} distinct tasks of the family",
+                "left some tasks to be played, and the other splits take all {} distinct tasks of the family",
                 self.fixed.len()
             );
             return Err(SettingError::new(split.setting(), 0, expected));

@@ -77,6 +77,9 @@ fn runs(env: &str, algo: &str) -> Result<bool, Box<dyn std::error::Error>> {
     let page = report.html("");
     assert!(page.contains("Rewards") && !page.contains("NaN\""));
     assert_eq!(page.contains("From above"), view.is_some());
+    let blind = ["rl2", "ppo", "random"].contains(&algo);
+    assert_eq!(page.contains("Belief"), !blind, "{algo}");
+    assert!(page.contains(": peak ") || (env, algo) != ("gridworld", "varibad"));
     assert_eq!(page.contains("<img"), env == "visual-maze");
     Ok(true)
 }
@@ -88,7 +91,8 @@ fn each_pair_trains_and_rolls_out_or_says_why_not() {
         let suits = |env: &&str| runs(env, algo).unwrap_or_else(|e| panic!("{algo} on {env}: {e}"));
         let suited: Vec<&str> = all.iter().copied().filter(suits).collect();
         let expected = match algo {
-            "random" | "ppo" | "rl2" | "varibad" => &all[..],
+            "random" | "ppo" | "rl2" => &all[..],
+            "varibad" => &all.iter().copied().filter(|&id| id != "visual-maze").collect::<Vec<_>>(),
             "thompson" | "optimistic-thompson" | "ucb1" | "gittins" | "gittins-finite" => {
                 &["bandit"]
             }

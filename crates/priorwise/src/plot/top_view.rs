@@ -6,7 +6,7 @@ use priorwise_classic::{
     GridCell, Gridworld, Position, SemiCircle, Wind,
     maze::{Cell, Errand, Maze, Route, VisualMaze},
 };
-use priorwise_core::{Actions, Rows, TaskFamily, Trace};
+use priorwise_core::{Action, TaskFamily, Trace};
 use priorwise_run::report::{Chart, Field, Point};
 
 use super::{episodes, spread};
@@ -14,20 +14,25 @@ use super::{episodes, spread};
 /// The tiles along a side of a reward map of the plane.
 const TILES: usize = 25;
 
+/// How far an action of 1 moves a point robot.
+const STRIDE: f32 = 0.1;
+
 type Path = Box<dyn Fn(&Trace, Range<usize>) -> Vec<Point>>;
 
 /// The map of one task. It shows what the agent never sees, such as the goal.
 pub struct TopView {
     /// The middles of the tiles along either axis.
     ticks: Vec<f64>,
-    walls: Option<Field>,
+    /// The grey beneath the paths: walls, or a chequered floor.
+    ground: Option<Field>,
     /// Named outlines.
     landmarks: Vec<(&'static str, Vec<Point>)>,
     /// The places that some steps of one episode lead through.
     path: Path,
     /// How far apart to draw paths that would otherwise hide one another.
     spacing: f64,
-    /// A step that stays on each tile, and the least reward.
+    /// A step onto each tile, and the least reward. The step is a move away from the start: an
+    /// agent stays only where it is paid, so a model of its rewards learns that staying pays.
     imagined: Option<(Trace, f32)>,
 }
 
@@ -35,12 +40,20 @@ impl TopView {
     /// A gridworld with this goal.
     pub fn gridworld(world: &Gridworld, goal: &GridCell) -> Self {
         let ticks: Vec<f64> = (0..world.settings().side).map(|at| at as f64).collect();
-        let cell = |&(x, y): &Point| GridCell { x: x as usize, y: y as usize };
-        let imagined = staying(world, Field::grid(&ticks).iter().map(cell));
+        let (mut imagined, places) = (Trace::new(&world.spec()), Field::grid(&ticks));
+        for to in places.iter().map(|&(x, y)| GridCell { x: x as usize, y: y as usize }) {
+            let [back, down] = [to.x > to.y, to.x <= to.y && to.y > 0].map(usize::from);
+            let from = GridCell { x: to.x - back, y: to.y - down };
+            let action = (0..5).find(|&action| world.moved(from, action) == to).unwrap_or(0);
+            imagine(&mut imagined, world, [from, to], Action::Discrete(action));
+        }
+        let imagined = world.spec().rewards.map(|[least, _]| (imagined, least));
+        let ground =
+            Some(Field::new(&ticks, places.iter().map(|(x, y)| 0.15 + 0.2 * ((x + y) % 2.0))));
         let (world, middle) = (world.clone(), |cell: GridCell| (cell.x as f64, cell.y as f64));
         Self {
             ticks,
-            walls: None,
+            ground,
             landmarks: vec![("goal", square(middle(*goal)))],
             path: observed_path(move |observation| middle(world.cell(observation))),
             spacing: 0.07,
@@ -52,7 +65,11 @@ impl TopView {
     pub fn semi_circle(family: &SemiCircle, goal: &Position) -> Self {
         let settings = family.settings();
         let goal = circle(point(goal), settings.goal_radius);
-        Self::plane(family, 1.1 * settings.radius + settings.goal_radius, vec![("goal", goal)])
+        let [first, last] = settings.arc();
+        let angles = (0..=32).map(|part| first + (last - first) * f64::from(part) / 32.0);
+        let arc = angles.map(|angle| point(&settings.goal_at(angle))).collect();
+        let reach = 1.1 * settings.radius + settings.goal_radius;
+        Self::plane(family, reach, vec![("goal", goal), ("", arc)])
     }
 
     /// The wind task. A line from the start shows the drift of five steps.
@@ -87,9 +104,14 @@ impl TopView {
     ) -> Self {
         let tick = |at| reach * (2.0 * at as f64 / (TILES - 1) as f64 - 1.0);
         let ticks: Vec<f64> = (0..TILES).map(tick).collect();
-        let imagined =
-            staying(family, Field::grid(&ticks).iter().map(|&(x, y)| [x as f32, y as f32]));
-        Self { ticks, walls: None, landmarks, path: observed_path(point), spacing: 0.0, imagined }
+        let mut imagined = Trace::new(&family.spec());
+        for to in Field::grid(&ticks).into_iter().map(|(x, y)| [x as f32, y as f32]) {
+            let push = to.map(|part| part / to[0].abs().max(to[1].abs()).max(STRIDE));
+            let from = [0, 1].map(|axis| to[axis] - STRIDE * push[axis]);
+            imagine(&mut imagined, family, [from, to], Action::Continuous(&push));
+        }
+        let imagined = family.spec().rewards.map(|[least, _]| (imagined, least));
+        Self { ticks, ground: None, landmarks, path: observed_path(point), spacing: 0.0, imagined }
     }
 
     /// A maze whose paths `walk` makes from an episode's actions.
@@ -110,7 +132,7 @@ impl TopView {
             walk(steps.map(|step| trace.actions.get(step).index()).collect())
         };
         Self {
-            walls: Some(Field::new(&ticks, Field::grid(&ticks).into_iter().map(is_wall))),
+            ground: Some(Field::new(&ticks, Field::grid(&ticks).into_iter().map(is_wall))),
             ticks,
             landmarks: vec![("goal", square(middle(route, route.goal())))],
             path: Box::new(path),
@@ -129,7 +151,7 @@ impl TopView {
     pub fn paths(&self, trace: &Trace) -> Chart {
         let episodes = episodes(trace);
         let shown: Vec<usize> = spread(episodes.len(), 6).collect();
-        let mut chart = self.ground("From above", Field::new(&self.ticks, []));
+        let mut chart = self.ground.iter().cloned().fold(map("From above"), Chart::walls);
         for (at, &episode) in shown.iter().enumerate() {
             let shift = self.spacing * (at as f64 - (shown.len() - 1) as f64 / 2.0);
             let path = (self.path)(trace, episodes[episode].clone());
@@ -150,20 +172,16 @@ impl TopView {
         let peak = rewards.iter().copied().fold(f32::MIN, f32::max);
         let shares = rewards.iter().map(|reward| f64::from((reward - least) / (peak - least)));
         let title = format!("after {step} steps: peak {peak:.2}");
-        let chart = self.ground(&title, Field::new(&self.ticks, shares)).small();
+        let chart = map(&title).tiles(Field::new(&self.ticks, shares)).small();
         let episode = episodes(trace).into_iter().find(|steps| steps.end >= step);
         let path = episode.map_or(Vec::new(), |steps| (self.path)(trace, steps.start..step));
         let chart = chart.line("", path.clone()).points("", path.last().copied());
         self.landmarks.iter().fold(chart, |chart, (_, points)| chart.reference("", points.clone()))
     }
+}
 
-    fn ground(&self, title: &str, shading: Field) -> Chart {
-        let chart = Chart::new(title, "x", "y").equal_scales();
-        match &self.walls {
-            Some(walls) => chart.walls(walls.clone()),
-            None => chart.tiles(shading),
-        }
-    }
+fn map(title: &str) -> Chart {
+    Chart::new(title, "x", "y").equal_scales()
 }
 
 fn point(position: &[f32]) -> Point {
@@ -193,20 +211,19 @@ fn observed_path(place: impl Fn(&[f32]) -> Point + 'static) -> Path {
     })
 }
 
-/// A step of the action zero, which stays, in each of `states`; and the family's least reward.
-fn staying<F: TaskFamily>(
+/// Adds a step from one state to another to `steps`.
+fn imagine<F: TaskFamily>(
+    steps: &mut Trace,
     family: &F,
-    states: impl Iterator<Item = F::State>,
-) -> Option<(Trace, f32)> {
-    let (spec, states): (_, Vec<_>) = (family.spec(), states.collect());
-    let mut seen = Rows::zeros(states.len(), spec.observation.width());
-    states.iter().enumerate().for_each(|(row, state)| family.observe(state, seen.row_mut(row)));
-    let steps = Trace {
-        observations: seen.clone(),
-        actions: Actions::zeros(&spec.action, states.len()),
-        rewards: vec![0.0; states.len()],
-        reached: seen,
-        ends: vec![None; states.len()],
-    };
-    Some((steps, spec.rewards?[0]))
+    states: [F::State; 2],
+    action: Action<'_>,
+) {
+    let mut seen = vec![0.0; steps.reached.width()];
+    for (state, rows) in states.iter().zip([&mut steps.observations, &mut steps.reached]) {
+        family.observe(state, &mut seen);
+        rows.push(&seen);
+    }
+    steps.actions.push(action);
+    steps.rewards.push(0.0);
+    steps.ends.push(None);
 }

@@ -66,19 +66,19 @@ pub(super) const CLASSICAL: &[AlgorithmEntry] = &[
     entry(
         "ucrl2",
         "Plan each episode on the best MDP within confidence sets",
-        || with_prior(json!({"scale": 0.1})),
+        || with_prior(json!({"scale": 0.03})),
         for_tables,
     ),
     entry(
         "beb",
         "Plan each episode with a reward bonus that falls as 1/visits",
-        || with_prior(json!({"bonus": 1.0})),
+        || with_prior(json!({"bonus": 0.3})),
         for_tables,
     ),
     entry(
         "count-bonus",
         "Plan each episode with a reward bonus that falls as 1/√visits",
-        || with_prior(json!({"bonus": 1.0})),
+        || with_prior(json!({"bonus": 0.3})),
         for_tables,
     ),
     entry(
@@ -90,13 +90,13 @@ pub(super) const CLASSICAL: &[AlgorithmEntry] = &[
     entry(
         "e3",
         "E³: head for what is not yet known while it is within reach, and then exploit",
-        || with_prior(json!({"known": 1, "escape": 0.5})),
+        || with_prior(json!({"known": 1, "escape": 0.9})),
         for_tables,
     ),
     entry(
         "bonus-planner",
         "Plan a few steps ahead at every step, with a bonus that falls as 1/√visits",
-        || with_prior(json!({"bonus": 1.0, "depth": 3})),
+        || with_prior(json!({"bonus": 0.6, "depth": 3})),
         for_tables,
     ),
     entry(

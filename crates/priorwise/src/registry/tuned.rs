@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::{Settings, merged};
+use super::{Settings, algorithm, merged};
 
 /// The settings that replace the defaults of the environment and the algorithm in this pair.
 pub fn tuned(env: &str, algo: &str) -> Settings {
+    let has_table = || algorithm(algo).is_ok_and(|it| (it.defaults)().contains_key("prior_mean"));
     let changes = match (env, algo) {
         ("maze", "rl2") => json!({
             "steps": 3e6, "trials": 64, "hidden": 32, "head": 32, "reward_by_action": false,
@@ -31,15 +32,29 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
         ("mdp", "learned-index") => json!({
             "steps": 6e6, "advantage_lambda": 0.3, "value_lambda": 0.99, "entropy_weight": 0,
         }),
-        // A table needs numbered cells. Moves are certain, and most steps earn −0.1.
-        (
-            "gridworld",
-            "greedy" | "epsilon-greedy" | "psrl" | "optimistic-psrl" | "ucrl2" | "beb"
-            | "count-bonus" | "r-max" | "e3" | "bonus-planner",
-        ) => json!({
+        ("cart-pole", "rl2") => json!({
+            "steps": 6e6, "trials": 32, "hidden": 32, "direct": true, "reward_by_action": false,
+            "learning_rate": 5e-3, "discount": 0.95, "advantage_lambda": 0.9,
+            "entropy_weight": 0.01, "value_weight": 0.1,
+        }),
+        // The masses show in the transitions, and not in the rewards.
+        ("cart-pole", "varibad") => json!({
+            "transition_weight": 1, "reward_weight": 0, "change_unit": 1, "latent": 4,
+            "belief_updates": 1, "trials": 32, "epochs": 2, "advantage_lambda": 0.9,
+            "entropy_weight": 0.01, "value_weight": 0.1,
+        }),
+        // A table needs numbered cells. Moves and rewards are certain, and most rewards are small.
+        ("gridworld", _) if has_table() => json!({
             "numbered": true, "prior_concentration": 0.001, "prior_mean": 0.0,
             "prior_deviation": 0.25, "prior_noise": 0.01,
         }),
+        // The moments of a chance from U(0, 1), and of a pull about it.
+        (
+            "bandit",
+            "psrl" | "optimistic-psrl" | "ucrl2" | "beb" | "count-bonus" | "bonus-planner",
+        ) => {
+            json!({"prior_mean": 0.5, "prior_deviation": 0.29, "prior_noise": 0.41})
+        }
         _ => json!({}),
     };
     merged(json!([changes]))

@@ -65,4 +65,11 @@ impl<C: FnMut(&Situation) -> usize + Send> Actor for BeliefActor<C> {
             *clock = clock.tick(steps.end[row].is_some());
         }
     }
+
+    /// About whether each candidate is the task, as 1 or 0.
+    fn belief(&self, trial: usize) -> Option<priorwise_core::Belief> {
+        let means: Vec<f32> = self.trials[trial].0.chances().iter().map(|&it| it as f32).collect();
+        let deviations = means.iter().map(|chance| (chance * (1.0 - chance)).sqrt()).collect();
+        Some(priorwise_core::Belief { means, deviations })
+    }
 }

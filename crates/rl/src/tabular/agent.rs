@@ -197,11 +197,7 @@ impl Actor for RuleActor<'_> {
         }
     }
 
-    /// About the mean reward of each pair.
     fn belief(&self, trial: usize) -> Option<Belief> {
-        let posterior = &self.trials[trial].posterior;
-        let means = posterior.mean().rewards().to_vec();
-        let deviations = (0..means.len()).map(|pair| posterior.reward_deviation(pair)).collect();
-        Some(Belief { means, deviations })
+        Some(self.trials[trial].posterior.belief())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use priorwise_core::{Actions, Spec, Steps};
+use priorwise_core::{Actions, Belief, Spec, Steps};
 
 use super::{Plan, Posterior, model::greatest};
 use crate::policy::History;
@@ -186,5 +186,9 @@ impl History for Statistics {
             trial.episode_step = if steps.end[row].is_some() { 0 } else { trial.episode_step + 1 };
             trial.replan();
         }
+    }
+
+    fn belief(&self, trial: usize) -> Option<Belief> {
+        Some(self.trials[trial].posterior.belief())
     }
 }

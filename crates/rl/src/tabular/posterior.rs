@@ -1,6 +1,6 @@
 //! The exact belief over a tabular MDP: Dirichlet transitions and normal mean rewards.
 
-use priorwise_core::{End, Rng, Space, Spec, Steps, settings::within};
+use priorwise_core::{Belief, End, Rng, Space, Spec, Steps, settings::within};
 use rand::RngExt;
 use rand_distr::{Gamma, StandardNormal};
 use serde::{Deserialize, Serialize};
@@ -86,6 +86,12 @@ impl Posterior {
     /// The posterior standard deviation of a pair's mean reward, σ/√(σ²/σ₀² + visits).
     pub fn reward_deviation(&self, pair: usize) -> f32 {
         self.prior.prior_noise / self.reward_count(pair).sqrt()
+    }
+
+    /// The mean and the deviation of each pair's mean reward.
+    pub fn belief(&self) -> Belief {
+        let deviations = (0..self.visits.len()).map(|pair| self.reward_deviation(pair)).collect();
+        Belief { means: self.mean.rewards.clone(), deviations }
     }
 
     /// The visits, and the number that the prior is worth.
