@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: times the training step that users run.
 
+mod frames;
 mod varibad;
 mod workloads;
 

@@ -103,6 +103,12 @@ pub const WORKLOADS: &[Workload] = &[
         standard: &[""],
         prepare: super::varibad::prepare,
     },
+    Workload {
+        name: "frames",
+        defaults: &[("trials", 64), ("length", 250), ("rooms", 3)],
+        standard: &[""],
+        prepare: super::frames::prepare,
+    },
 ];
 
 pub(super) fn values<const N: usize>(sizes: &Sizes) -> [usize; N] {
