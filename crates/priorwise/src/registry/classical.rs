@@ -95,7 +95,7 @@ pub(super) const CLASSICAL: &[AlgorithmEntry] = &[
     ),
     entry(
         "bonus-planner",
-        "Plan a few steps ahead at every step, with a bonus that falls as 1/√visits",
+        "Plan a few steps ahead at every step, with a bonus that falls as 1/visits",
         || with_prior(json!({"bonus": 0.6, "depth": 3})),
         for_tables,
     ),

@@ -18,7 +18,7 @@ use crate::SetupError;
 /// use priorwise_rl::tabular::{Prior, Rule, RuleAgent};
 ///
 /// let mdp = Mdp::new(MdpSettings::default())?;
-/// let rule = Rule::BonusPlanner { bonus: 1.0, depth: 3 };
+/// let rule = Rule::BonusPlanner { bonus: 0.5, depth: 3 };
 /// let agent = RuleAgent::new(&mdp.spec(), rule, Prior::default())?;
 /// // Random actions earn 100.
 /// assert!(mdp.expected_return(&agent, 200, Key::new(0))?.mean > 150.0);
@@ -64,11 +64,11 @@ impl RuleAgent {
                 }
             }
             Rule::Ucrl2 { scale } => optimism::ucrl2(posterior, scale, bound, steps, plan),
-            Rule::Beb { bonus } => {
+            Rule::Beb { bonus } | Rule::BonusPlanner { bonus, .. } => {
                 add_bonus(posterior, |count| bonus / count, rewards);
                 plan.solve(mean, rewards, steps);
             }
-            Rule::CountBonus { bonus } | Rule::BonusPlanner { bonus, .. } => {
+            Rule::CountBonus { bonus } => {
                 add_bonus(posterior, |count| bonus / count.sqrt(), rewards);
                 plan.solve(mean, rewards, steps);
             }

@@ -57,7 +57,7 @@ pub enum Rule {
         /// The chance of reaching an unknown state in this episode above which it explores.
         escape: f32,
     },
-    /// Adds bonus/√(1 + n) to each reward, and plans a few steps ahead again at every step.
+    /// Adds bonus/(1 + n) to each reward, and plans a few steps ahead again at every step.
     BonusPlanner {
         /// The bonus of an untried pair.
         bonus: f32,

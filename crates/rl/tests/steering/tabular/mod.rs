@@ -187,7 +187,7 @@ fn explorers_find_the_end_of_a_chain_and_greedy_agents_do_not() {
         Rule::Ucrl2 { scale: 0.05 },
         Rule::Beb { bonus: 0.5 },
         Rule::CountBonus { bonus: 0.3 },
-        Rule::BonusPlanner { bonus: 0.3, depth: Chain::LENGTH },
+        Rule::BonusPlanner { bonus: 0.5, depth: Chain::LENGTH },
         Rule::RMax { known: 1 },
         Rule::E3 { known: 1, escape: 0.5 },
     ] {
@@ -207,7 +207,7 @@ fn a_trial_does_not_depend_on_its_batch() {
 #[test]
 fn the_bonus_planner_beats_the_published_rl2() {
     let mdp = Mdp::new(MdpSettings::default()).unwrap();
-    let rule = Rule::BonusPlanner { bonus: 0.7, depth: 3 };
+    let rule = Rule::BonusPlanner { bonus: 0.5, depth: 3 };
     let agent = RuleAgent::new(&mdp.spec(), rule, Prior::default()).unwrap();
     let score = mdp.expected_return(&agent, 2_000, Key::new(0)).unwrap();
     assert!(score.mean - score.ci95 > 160.0, "{score}");

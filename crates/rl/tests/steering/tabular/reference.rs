@@ -49,10 +49,8 @@ impl Reference<'_> {
             let (visits, mut chances) = (self.visits(state, action), self.chances(state, action));
             let count = 1.0 + visits as f64;
             let bonus = match self.rule {
-                Rule::Beb { bonus } => f64::from(bonus) / count,
-                Rule::CountBonus { bonus } | Rule::BonusPlanner { bonus, .. } => {
-                    f64::from(bonus) / count.sqrt()
-                }
+                Rule::Beb { bonus } | Rule::BonusPlanner { bonus, .. } => f64::from(bonus) / count,
+                Rule::CountBonus { bonus } => f64::from(bonus) / count.sqrt(),
                 Rule::RMax { known } if visits < known => return self.most_reward() * left as f64,
                 Rule::Ucrl2 { scale } => {
                     let (scale, states) = (f64::from(scale), STATES as f64);

@@ -42,7 +42,7 @@ fn rules(method: &str) -> Vec<Rule> {
         "count-bonus" => {
             [0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0].map(|bonus| Rule::CountBonus { bonus }).into()
         }
-        _ => [0.5, 0.7, 0.9, 1.1, 1.3, 1.5, 1.7, 2.0]
+        _ => [0.3, 0.5, 0.7, 0.9, 1.2, 1.5, 1.8, 2.2]
             .map(|bonus| Rule::BonusPlanner { bonus, depth: 3 })
             .into(),
     }
