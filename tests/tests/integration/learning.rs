@@ -5,9 +5,11 @@ use std::sync::Arc;
 use priorwise::{Action, DeviceName, Key};
 use priorwise_core::{
     Environment, Outcome, Rng, Space, Spec, TaskFamily, TrainError, Trainer, evaluate,
+    images::ImageShape, trace::record,
 };
 use priorwise_rl::{
-    LearnedIndex, LearnedIndexSettings, Rl2, Rl2Settings,
+    LearnedIndex, LearnedIndexSettings, Reactive, ReactiveSettings, Rl2, Rl2Settings,
+    SightSettings,
     policy::{Policy, PolicyAgent},
     ppo::{Ppo, PpoSettings},
 };
@@ -22,6 +24,7 @@ fn passes_only_by_learning(
     settings: PpoSettings,
     bar: f64,
 ) {
+    let trials = 20_000 / environment.spec().observation.width().isqrt();
     let [learning, frozen] = [settings, PpoSettings { learning_rate: 0.0, steps: 1, ..settings }]
         .map(|settings| {
             let mut ppo =
@@ -30,7 +33,7 @@ fn passes_only_by_learning(
                 ppo.iterate(iteration).unwrap();
             }
             let agent = PolicyAgent { policy: ppo.policy().clone(), greedy: false };
-            evaluate(environment.as_ref(), None, &agent, 20_000, Key::new(2)).unwrap().total_reward
+            evaluate(environment.as_ref(), None, &agent, trials, Key::new(2)).unwrap().total_reward
         });
     assert!(learning.mean > bar && frozen.mean < bar, "{learning} with learning, {frozen} without");
 }
@@ -124,4 +127,78 @@ fn an_overflowing_loss_and_an_unsuitable_environment_are_named() {
     let (spec, device) = (TaskFamily::spec(doors.as_ref()), DeviceName::Cpu.open().unwrap());
     let refusal = LearnedIndex::new(&spec, LearnedIndexSettings::default(), Key::new(0), &device);
     assert!(refusal.unwrap_err().to_string().contains("needs a bandit"));
+}
+
+/// An image lights a pixel in its left or right half, and then goes dark. The second push costs
+/// its squared distance from ½ that way.
+struct Flash;
+
+impl TaskFamily for Flash {
+    type Task = usize;
+    type State = Option<usize>;
+
+    fn spec(&self) -> Spec {
+        let (observation, action) = (Space::Image(ImageShape::grey(6)), Space::Continuous(1));
+        Spec { observation, action, rewards: None, episodes: 1, horizon: 2 }
+    }
+
+    fn sample_task(&self, rng: &mut Rng) -> usize {
+        rng.random_range(0..36)
+    }
+
+    fn start(&self, &pixel: &usize, _: &mut Rng) -> Option<usize> {
+        Some(pixel)
+    }
+
+    fn advance(
+        &self,
+        pixel: &usize,
+        lit: &mut Option<usize>,
+        push: Action<'_>,
+        _: &mut Rng,
+    ) -> Outcome {
+        // The first push earns nothing, or its reward would tell the side.
+        let wanted = if pixel % 6 < 3 { -0.5 } else { 0.5 };
+        let reward = if lit.take().is_some() { 0.0 } else { -(push.vector()[0] - wanted).powi(2) };
+        Outcome { reward, terminal: false }
+    }
+
+    fn observe(&self, lit: &Option<usize>, image: &mut [f32]) {
+        image.iter_mut().enumerate().for_each(|(at, value)| *value = f32::from(Some(at) == *lit));
+    }
+}
+
+#[test]
+fn rl2_remembers_an_image_and_acts_continuously() {
+    let (spec, device) = (TaskFamily::spec(&Flash), DeviceName::Cpu.open().unwrap());
+    let ppo = PpoSettings {
+        steps: 40_000,
+        advantage_lambda: 0.9,
+        entropy_weight: 0.0,
+        ..PpoSettings::FOR_RL2
+    };
+    // Without the image, the best push is 0, which earns −0.25.
+    for (pool, strip) in [(1, 0), (3, 1)] {
+        let sight = SightSettings { pool, strip, filters: 4, features: 16 };
+        let settings = Rl2Settings { hidden: 16, head: 16, sight, ..Rl2Settings::default() };
+        let policy = Rl2::new(&spec, settings, Key::new(0), &device).unwrap();
+        passes_only_by_learning(Arc::new(Flash), policy, ppo, -0.1);
+    }
+    let forgetful = Reactive::plain(&spec, ReactiveSettings::default(), Key::new(0), &device);
+    passes_only_by_learning(Arc::new(Flash), forgetful.unwrap(), ppo, -0.35);
+}
+
+#[test]
+fn a_trial_that_ends_early_leaves_the_others_memories_alone() {
+    let (doors, keys) = (Doors { fine: 1.0 }, Key::new(0).indices(0..40));
+    let settings = PpoSettings { steps: 20_000, ..PpoSettings::FOR_RL2 };
+    let mut ppo =
+        Ppo::new(Arc::new(Doors { fine: 1.0 }), rl2(&doors, false), settings, Key::new(1)).unwrap();
+    (0..ppo.iterations()).for_each(|iteration| _ = ppo.iterate(iteration).unwrap());
+    let agent = PolicyAgent { policy: ppo.policy().clone(), greedy: false };
+    let together = record(&doors, &agent, &keys).unwrap();
+    assert!(together.iter().any(|trace| trace.len() != together[0].len()));
+    for (trace, &key) in together.iter().zip(&keys) {
+        assert_eq!(record(&doors, &agent, &[key]).unwrap(), std::slice::from_ref(trace));
+    }
 }

@@ -10,3 +10,4 @@ mod repeatability;
 mod rollouts;
 mod support;
 mod tables;
+mod visual_maze;
