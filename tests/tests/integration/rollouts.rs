@@ -54,7 +54,7 @@ fn a_rollout_plays_the_split_that_it_names_or_refuses() {
     assert_eq!(succeeds(folder, "rollout run --set episodes=6")["split"], "test");
     assert_eq!(succeeds(folder, "rollout run --set side=3")["split"], Value::Null);
 
-    fails(folder, "rollout run --split validation", 2, "take all 21 distinct tasks");
+    fails(folder, "rollout run --split validation", 2, "no task is left for validation");
     fails(folder, "rollout run --split tset", 2, "did you mean `test`");
     fails(folder, "rollout run --split test --set margin=1", 2, "shifted family has no test split");
     fails(folder, "rollout run --set test_tasks=5", 2, "`test_tasks` cannot change");

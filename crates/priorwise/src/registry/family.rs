@@ -61,7 +61,9 @@ pub(super) struct Family<F: TaskFamily> {
 
 impl<F: TaskFamily<Task: Debug> + 'static> Family<F> {
     pub(super) fn new(family: F, (settings, split): Choice) -> Result<Self, Error> {
-        let split = Splits::new(family, settings)?.get(split)?;
+        let split = Splits::new(family, settings)?.get(split).map_err(|_| {
+            Error::Split(format!("no task is left for {split}: the other splits take them all"))
+        })?;
         Ok(Self { split, oracle: None, view: None, prior: None })
     }
 
