@@ -30,7 +30,8 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "learning_rate": 3e-3, "entropy_weight": 0.2, "value_weight": 0.002, "greedy": true,
         }),
         ("mdp", "learned-index") => json!({
-            "steps": 6e6, "advantage_lambda": 0.3, "value_lambda": 0.99, "entropy_weight": 0,
+            "steps": 3e6, "trials": 64,
+            "advantage_lambda": 0.3, "value_lambda": 0.99, "entropy_weight": 0,
         }),
         ("cart-pole", "rl2") => json!({
             "steps": 6e6, "trials": 32, "hidden": 32, "direct": true, "reward_by_action": false,

@@ -19,8 +19,6 @@ pub(super) struct Layout {
     clock: Option<usize>,
     episode_end: Option<usize>,
     changed: Option<usize>,
-    /// The first of the table's pairs, which come last.
-    pub(super) pairs: usize,
     pub(super) table: Option<Table>,
     pub(super) width: usize,
 }
@@ -47,9 +45,8 @@ impl Layout {
             clock: settings.clock.then(|| take(1)),
             episode_end: (spec.horizon > 1).then(|| take(1)),
             changed: settings.repeat.then(|| take(1)),
-            pairs: take(table.map_or(0, Table::pairs)),
             table,
-            width,
+            width: width + table.map_or(0, Table::inputs),
         }
     }
 }
@@ -105,8 +102,7 @@ impl History for LastSteps {
                 }
             }
             if let Some(table) = layout.table {
-                input[layout.pairs + state * table.actions + action.index()] =
-                    reward - table.centre;
+                table.encode(state, action.index(), reward, input);
             }
             for (place, flag) in [(layout.episode_end, ended), (layout.changed, changed)] {
                 place.into_iter().for_each(|place| input[place] = flag.into());

@@ -7,7 +7,7 @@ use burn::{
     module::Module,
     tensor::{Device, Tensor},
 };
-use by_state::{Table, quieten};
+use by_state::Table;
 use history::{LastSteps, Layout};
 use priorwise_core::{Key, SettingError, Space, Spec, settings::within};
 use priorwise_models::{Net, Recurrent};
@@ -45,6 +45,9 @@ pub struct Rl2Settings {
     pub by_state: bool,
     /// With `by_state`, the reward that counts as neither good nor bad.
     pub reward_centre: f64,
+    /// With `by_state`, whether each pair starts out with a unit of the GRU whose gate only that
+    /// pair opens, so that the unit keeps a running average of its rewards. It suits long trials.
+    pub unit_per_pair: bool,
     /// How it looks at images.
     #[serde(flatten)]
     pub sight: SightSettings,
@@ -62,6 +65,7 @@ impl Default for Rl2Settings {
             longest_memory: 0,
             by_state: false,
             reward_centre: 0.0,
+            unit_per_pair: false,
             sight: SightSettings::default(),
         }
     }
@@ -105,8 +109,8 @@ impl Rl2 {
         let widths = [hidden + if direct { inputs } else { 0 }, head, outputs];
         let widths: Vec<usize> = widths.into_iter().filter(|&width| width > 0).collect();
         let mut memory = Recurrent::new(gru, active_inputs, span, key.child("memory"), device);
-        if table.is_some() {
-            memory = quieten(&memory, gru, layout.pairs..layout.width);
+        if let Some(table) = table {
+            memory = table.initialise(&memory, gru);
         }
         Ok(Self {
             sight,

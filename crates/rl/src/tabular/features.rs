@@ -8,7 +8,7 @@ use super::{Plan, Posterior, model::greatest};
 use crate::policy::History;
 
 /// The numbers that describe one action; see [`Trial::describe_actions`].
-pub(super) const ACTION_FEATURES: usize = 6;
+pub(super) const ACTION_FEATURES: usize = 3;
 
 /// The numbers from which the value is learned; see [`Trial::describe_prospects`].
 pub(super) const VALUE_FEATURES: usize = 8;
@@ -99,17 +99,11 @@ impl Trial {
         values.sum::<f32>() / self.promises.len() as f32
     }
 
-    /// For each action, with k the `returns` to this state that may be expected, σ the deviation of
-    /// its mean reward and m its count:
+    /// For each action, in prior deviations:
     ///
     /// 1. its value over `ahead` steps of the posterior-mean MDP, less the best action's;
-    /// 2. σ;
-    /// 3. σ·ln(1 + k)/2;
-    /// 4. σ·ln(1 + k/(1 + m))/2;
-    /// 5. twice the expected promise of the next state above the states' mean, if the episode goes on;
-    /// 6. ln(1 + k)/2 − 1.
-    ///
-    /// Rewards are measured in prior deviations.
+    /// 2. σ·ln(1 + k)/2, for the deviation σ of its mean reward and k expected `returns` to this state;
+    /// 3. half the expected promise of the next state above the states' mean, if the episode goes on.
     fn describe_actions(&self, ahead: usize, returns: f32, out: &mut [[f32; ACTION_FEATURES]]) {
         let (model, state) = (self.posterior.mean(), self.state.get());
         let per_unit = self.posterior.prior().prior_deviation.recip();
@@ -118,17 +112,13 @@ impl Trial {
         let promises = || self.promises.iter().map(|promise| promise[USUAL]);
         let mean_promise = promises().sum::<f32>() / model.states() as f32;
         for (pair, (out, value)) in (state * model.actions()..).zip(out.iter_mut().zip(values)) {
-            let deviation = per_unit * self.deviations[pair];
             let weigh = |(next, promise)| model.chance(pair, Some(next)) * promise;
-            let next_promise: f32 = promises().enumerate().map(weigh).sum();
-            *out = [
-                per_unit * (value - best),
-                deviation,
-                deviation * log_returns,
-                deviation * (1.0 + returns / (1.0 + self.posterior.visits()[pair])).ln() / 2.0,
-                if ahead > 1 { 2.0 * per_unit * (next_promise - mean_promise) } else { 0.0 },
-                log_returns - 1.0,
-            ];
+            let next_promise = match ahead {
+                1 => mean_promise,
+                _ => promises().enumerate().map(weigh).sum(),
+            };
+            let bonus = self.deviations[pair] * log_returns;
+            *out = [value - best, bonus, (next_promise - mean_promise) / 2.0].map(|x| per_unit * x);
         }
     }
 

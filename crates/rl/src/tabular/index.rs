@@ -1,4 +1,4 @@
-//! An MDP policy that scores every action's posterior with one small shared network.
+//! An MDP policy that scores every action's posterior with one shared linear map.
 
 use burn::{
     module::Module,
@@ -14,10 +14,8 @@ use super::{
 };
 use crate::{LearnedIndexSettings, SetupError, policy::Policy};
 
-/// The weights of an index's linear part and of its network's part. Small differences between
-/// indices must decide the choice, and a network that moves as fast as the linear part adds noise.
-const LINEAR_SHARPNESS: f32 = 40.0;
-const NETWORK_SHARPNESS: f32 = 2.0;
+/// Small differences between indices must decide the choice.
+const SHARPNESS: f32 = 60.0;
 
 /// A usual error of the guessed reward for a step, in prior deviations.
 const VALUE_SCALE: f32 = 0.25;
@@ -25,13 +23,12 @@ const VALUE_SCALE: f32 = 0.25;
 /// [`LearnedIndex`](crate::LearnedIndex) for discrete states: a policy over posterior values and
 /// counts, learned from rewards alone, with no teacher.
 ///
-/// An action is described by its value three steps ahead in the posterior-mean MDP, the deviation
-/// and count of its reward, how much the states that it leads to have left to explore, and the
-/// steps left. One linear map plus one small network turn that into its logit, so the weights
-/// serve for any numbers of states, actions and episodes.
+/// An action's logit is linear in three numbers: its value three steps ahead in the posterior-mean
+/// MDP; the deviation of its reward times the log of the visits that this state has left; and how
+/// much the states that it leads to have left to explore. So the weights serve for any numbers of
+/// states, actions and episodes. `hidden` is the width of the network that learns the value.
 #[derive(Module, Debug)]
 pub struct TabularIndex {
-    linear: Net,
     index: Net,
     value: Net,
     hidden: usize,
@@ -56,8 +53,7 @@ impl TabularIndex {
         };
         Ok(Self {
             prior: Posterior::new(spec, prior)?,
-            linear: network(&[ACTION_FEATURES, 1], "linear"),
-            index: network(&[ACTION_FEATURES, hidden, 1], "index"),
+            index: network(&[ACTION_FEATURES, 1], "index"),
             value: network(&[VALUE_FEATURES, hidden, hidden, 1], "value"),
             hidden,
             spec: spec.clone(),
@@ -81,7 +77,7 @@ impl Policy for TabularIndex {
     }
 
     fn activations(&self) -> usize {
-        (self.actions() + 2) * (self.hidden + 16)
+        12 * self.actions() + 2 * (self.hidden + VALUE_FEATURES)
     }
 
     fn history(&self, trials: usize) -> Statistics {
@@ -92,8 +88,7 @@ impl Policy for TabularIndex {
         let ([trials, time, _], count) = (inputs.dims(), self.actions());
         let actions = inputs.clone().narrow(2, VALUE_FEATURES, count * ACTION_FEATURES);
         let actions = actions.reshape([trials, time * count, ACTION_FEATURES]);
-        let indices = self.linear.forward(actions.clone()) * LINEAR_SHARPNESS
-            + self.index.forward(actions) * NETWORK_SHARPNESS;
+        let indices = self.index.forward(actions) * SHARPNESS;
         let value = self.value.forward(inputs.narrow(2, 0, VALUE_FEATURES))
             * (VALUE_SCALE * self.prior.prior().prior_deviation);
         Tensor::cat(vec![indices.reshape([trials, time, count]), value], 2)

@@ -12,7 +12,7 @@ use priorwise_rl::{
     tabular::{Prior, TabularIndex},
 };
 
-/// Random actions earn 40 a trial, and `bonus-planner` about 63.
+/// Random actions earn 40 a trial.
 fn small() -> Mdp {
     let size = MdpSettings { states: 3, actions: 3, episodes: 8, horizon: 5, ..<_>::default() };
     Mdp::new(size).unwrap()
@@ -48,21 +48,32 @@ fn the_index_learns_from_rewards() {
 
 #[test]
 fn rl2_learns_a_table_by_state() {
-    let run = |steps, learning_rate| {
-        let device = DeviceName::Cpu.open().unwrap();
-        let policy = Rl2::new(&small().spec(), by_state(), Key::new(1), &device).unwrap();
-        let settings = PpoSettings { steps, learning_rate, trials: 32, ..PpoSettings::FOR_RL2 };
-        learned_return(policy, PpoSettings { value_weight: 0.002, ..settings })
-    };
-    let (learned, untrained) = (run(300_000, 6e-3), run(1, 0.0));
-    assert!(learned > 55.0 && untrained < 45.0, "{learned} after learning, {untrained} without");
+    for unit_per_pair in [false, true] {
+        let run = |steps, learning_rate| {
+            let network = Rl2Settings { unit_per_pair, ..by_state() };
+            let policy =
+                Rl2::new(&small().spec(), network, Key::new(1), &DeviceName::Cpu.open().unwrap());
+            let settings = PpoSettings { steps, learning_rate, trials: 32, ..PpoSettings::FOR_RL2 };
+            learned_return(policy.unwrap(), PpoSettings { value_weight: 0.002, ..settings })
+        };
+        let (learned, untrained) = (run(300_000, 6e-3), run(1, 0.0));
+        assert!(
+            learned > 55.0 && untrained < 45.0,
+            "{learned} after learning, {untrained} without"
+        );
+    }
 }
 
 #[test]
-fn by_state_refuses_other_spaces() {
-    let spec = Spec { observation: Space::Continuous(2), ..small().spec() };
-    let refusal = Rl2::new(&spec, by_state(), Key::new(1), &DeviceName::Cpu.open().unwrap());
-    assert!(refusal.unwrap_err().to_string().contains("by_state"));
+fn by_state_refuses_what_has_no_table() {
+    let refusal = |spec, settings| {
+        let policy = Rl2::new(&spec, settings, Key::new(1), &DeviceName::Cpu.open().unwrap());
+        policy.unwrap_err().to_string()
+    };
+    let continuous = Spec { observation: Space::Continuous(2), ..small().spec() };
+    assert!(refusal(continuous, by_state()).contains("by_state"));
+    let narrow = Rl2Settings { hidden: 8, unit_per_pair: true, ..by_state() };
+    assert!(refusal(small().spec(), narrow).contains("at least states × actions, 9"));
 }
 
 /// Takes one trial through `(state, action, reward, next, end)`, and encodes the step after.
@@ -137,16 +148,13 @@ fn features_follow_from_the_posterior() {
         let close = |found: f32, expected: f64| {
             assert!((f64::from(found) - expected).abs() < 1e-5, "{found} is not {expected}");
         };
-        for (a, found) in input[8..].chunks(6).enumerate() {
+        for (a, found) in input[8..].chunks(3).enumerate() {
             let deviation = variance(state, a).sqrt() / 2.0;
             let above = expect(state, a, &promise) - (0..3).map(promise).sum::<f64>() / 3.0;
             let expected = [
                 (q(a) - best(&q)) / 2.0,
-                deviation,
                 deviation * returns.ln_1p() / 2.0,
-                deviation * (returns / (1.0 + count(state, a))).ln_1p() / 2.0,
-                if ahead > 1 { above } else { 0.0 },
-                returns.ln_1p() / 2.0 - 1.0,
+                if ahead > 1 { above / 4.0 } else { 0.0 },
             ];
             found.iter().zip(expected).for_each(|(&found, expected)| close(found, expected));
         }
