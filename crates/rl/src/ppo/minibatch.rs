@@ -4,7 +4,7 @@ use std::iter;
 
 use burn::tensor::{Tensor, TensorData};
 use priorwise_core::Space;
-use priorwise_models::parameters;
+use priorwise_models::{host, parameters};
 use priorwise_ops::{PpoTarget, PpoTerms};
 use rayon::prelude::*;
 
@@ -15,10 +15,12 @@ use crate::{policy::Policy, shards::shard_size};
 const SHARD_TRIALS: usize = 16;
 const SHARD_STEPS: usize = 1024;
 
-/// The objective: the four [`PpoTerms`] with their weights.
+/// The objective: the four [`PpoTerms`] with their weights, and for continuous actions the
+/// [`overshoot`].
 pub(super) struct Objective {
     pub(super) clip: f32,
     pub(super) term_weights: Tensor<1>,
+    pub(super) overshoot_weight: f32,
 }
 
 impl Objective {
@@ -72,18 +74,30 @@ impl Objective {
         let gradient = parameters::gradient(policy, |policy| {
             let outputs = policy.forward(inputs, &mut None).flatten(0, 1);
             let terms = PpoTerms { clip: self.clip, targets: targets.into() };
+            let mut penalty = None;
             let terms = match policy.spec().action {
                 Space::Discrete(_) => terms.apply(outputs),
                 ref space => {
                     let actions = padded(space.width(), |trial| &trial.vectors);
+                    penalty = (self.overshoot_weight > 0.0).then(|| {
+                        overshoot(outputs.clone().narrow(1, 0, space.width()), &terms.targets)
+                    });
                     terms.apply_normal(outputs, actions.flatten(0, 1))
                 }
             };
             means = terms.clone().inner();
-            (terms * self.term_weights.clone()).sum()
+            let loss = (terms * self.term_weights.clone()).sum();
+            penalty.into_iter().fold(loss, |loss, penalty| loss + penalty * self.overshoot_weight)
         });
         (gradient, means)
     }
+}
+
+/// Σ max(|μ| − 1, 0)², weighted by step, over the `means` of continuous actions, `[steps, width]`.
+fn overshoot(means: Tensor<2>, targets: &[PpoTarget]) -> Tensor<1> {
+    let weights = targets.iter().map(|target| target.weight.into()).collect();
+    let weights = host::tensor(weights, [targets.len(), 1], &means);
+    ((means.abs() - 1.0).clamp_min(0.0).square() * weights).sum()
 }
 
 /// Gives the steps of `trials` equal weights that sum to 1, and advantages of mean 0 and variance 1.

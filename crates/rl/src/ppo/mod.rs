@@ -168,7 +168,11 @@ impl<P: Policy> Ppo<P> {
         let device = device_of(&self.policy);
         let term_weights =
             Tensor::from_floats([1.0, self.settings.value_weight, -entropy_weight, 0.0], &device);
-        let objective = Objective { clip: self.settings.clip as f32, term_weights };
+        let objective = Objective {
+            clip: self.settings.clip as f32,
+            term_weights,
+            overshoot_weight: self.settings.overshoot_weight as f32,
+        };
 
         let (mut order, mut rng): (Vec<&Trial>, _) = (trials.iter().collect(), key.rng());
         let mut sums = Tensor::<1>::zeros([5], &device);

@@ -31,6 +31,9 @@ pub struct PpoSettings {
     /// The size of a usual value, by which the network's output is multiplied. With 0, the output
     /// is a reward for each step that is left, which suits trials of one length.
     pub value_scale: f64,
+    /// The weight of the square by which a continuous action's mean lies beyond ±1. Far out there
+    /// every draw is clamped to the same action, so nothing else would bring the mean back.
+    pub overshoot_weight: f64,
     /// The limit on the norm of the whole gradient.
     pub max_gradient_norm: f64,
 }
@@ -50,6 +53,7 @@ impl PpoSettings {
         entropy_weight: 0.1,
         value_weight: 0.02,
         value_scale: 0.0,
+        overshoot_weight: 0.0,
         max_gradient_norm: 0.5,
     };
 
@@ -65,7 +69,7 @@ impl PpoSettings {
         ..Self::FOR_RL2
     };
 
-    pub(super) fn check(&self) -> Result<(), SettingError> {
+    pub(crate) fn check(&self) -> Result<(), SettingError> {
         within("steps", self.steps, 1..=1 << 50)?;
         within("trials", self.trials, 1..=1_000_000)?;
         within("epochs", self.epochs, 1..=1_000)?;
@@ -78,6 +82,7 @@ impl PpoSettings {
         within("entropy_weight", self.entropy_weight, 0.0..=100.0)?;
         within("value_weight", self.value_weight, 0.0..=1e6)?;
         within("value_scale", self.value_scale, 0.0..=1e12)?;
+        within("overshoot_weight", self.overshoot_weight, 0.0..=1e6)?;
         within("max_gradient_norm", self.max_gradient_norm, 1e-6..=1e12)
     }
 }
