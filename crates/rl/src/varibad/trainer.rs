@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use priorwise_core::{
-    Arrays, Environment, Key, Scalars, SettingError, Spec, TrainError, Trainer,
-    arrays::MissingArray, settings::within,
+    Arrays, Environment, Key, Scalars, SettingError, Spec, Trace, TrainError, Trainer,
+    arrays::MissingArray, settings::within, trace::record,
 };
 use priorwise_models::cosine_decay;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::{Varibad, buffer::Buffer};
 use crate::{
     SetupError,
     belief::{BeliefReport, BeliefTrainer},
-    policy::Policy,
+    policy::{Policy, PolicyAgent},
     ppo::{Ppo, PpoSettings},
 };
 
@@ -28,11 +28,16 @@ pub struct BeliefSchedule {
     pub buffer: usize,
     /// The trials in one update.
     pub belief_trials: usize,
-    /// The updates after each iteration of PPO.
+    /// The updates in each iteration.
     pub belief_updates: usize,
-    /// Adam's first rate. It falls to zero on a cosine.
+    /// The share of the run, at its start, in which the model learns from the untrained policy's
+    /// trials and the policy learns nothing. A policy that starts on poor beliefs settles for little.
+    pub warm_up: f64,
+    /// Adam's rate at the start of the warm-up. It falls to `belief_rate` on a cosine.
+    pub warm_up_rate: f64,
+    /// Adam's rate when the policy starts to learn. It falls to zero on a cosine.
     pub belief_rate: f64,
-    /// The share of the run in which it does so. After that the policy has steady inputs.
+    /// The share of the policy's training in which it does so. Then the policy has steady inputs.
     pub belief_share: f64,
 }
 
@@ -42,7 +47,9 @@ impl Default for BeliefSchedule {
             buffer: 100_000,
             belief_trials: 16,
             belief_updates: 3,
-            belief_rate: 5e-3,
+            warm_up: 0.1,
+            warm_up_rate: 1e-2,
+            belief_rate: 2e-3,
             belief_share: 0.6,
         }
     }
@@ -54,6 +61,8 @@ impl BeliefSchedule {
         within("buffer", self.buffer, 1..=250_000_000 / Buffer::step_width(spec))?;
         within("belief_trials", self.belief_trials, 1..=100_000)?;
         within("belief_updates", self.belief_updates, 1..=10_000)?;
+        within("warm_up", self.warm_up, 0.0..=0.9)?;
+        within("warm_up_rate", self.warm_up_rate, 0.0..=10.0)?;
         within("belief_rate", self.belief_rate, 0.0..=10.0)?;
         within("belief_share", self.belief_share, 0.0..=1.0)
     }
@@ -61,6 +70,11 @@ impl BeliefSchedule {
 
 /// Meta-trains a [`Varibad`] agent on an environment's tasks.
 pub struct VaribadTrainer {
+    environment: Arc<dyn Environment>,
+    /// The trials of an iteration.
+    trials: usize,
+    /// The iterations before PPO's first.
+    warm_up: usize,
     ppo: Ppo<Varibad>,
     belief: BeliefTrainer,
     buffer: Buffer,
@@ -78,10 +92,18 @@ impl VaribadTrainer {
         key: Key,
     ) -> Result<Self, SetupError> {
         schedule.check(policy.spec())?;
+        settings.check()?;
+        let iteration_steps = settings.trials.saturating_mul(policy.spec().trial_steps());
+        let warm_up =
+            (schedule.warm_up * settings.steps as f64 / iteration_steps.max(1) as f64) as usize;
+        let rest = PpoSettings { steps: settings.steps - warm_up * iteration_steps, ..settings };
         Ok(Self {
             belief: BeliefTrainer::new(policy.belief_model().clone()),
             buffer: Buffer::new(policy.spec(), schedule.buffer),
-            ppo: Ppo::new(environment, policy, settings, key.child("policy"))?,
+            ppo: Ppo::new(environment.clone(), policy, rest, key.child("policy"))?,
+            environment,
+            trials: settings.trials,
+            warm_up,
             schedule,
             key: key.child("belief"),
         })
@@ -94,13 +116,35 @@ impl VaribadTrainer {
 
     /// How many of the first iterations train the belief model.
     fn belief_iterations(&self) -> usize {
-        (self.schedule.belief_share * self.iterations() as f64).ceil() as usize
+        self.warm_up + (self.schedule.belief_share * self.ppo.iterations() as f64).ceil() as usize
+    }
+
+    fn rate(&self, iteration: usize) -> f64 {
+        let BeliefSchedule { warm_up_rate, belief_rate, .. } = self.schedule;
+        let left = |done: usize, all: usize| cosine_decay(done as f64 / all as f64);
+        match iteration.checked_sub(self.warm_up) {
+            None => belief_rate + (warm_up_rate - belief_rate) * left(iteration, self.warm_up),
+            Some(done) => belief_rate * left(done, self.belief_iterations() - self.warm_up),
+        }
+    }
+
+    /// Plays an iteration's trials, from which the policy learns unless the model is warming up.
+    fn play(&mut self, iteration: usize) -> Result<(Scalars, Vec<Trace>), TrainError> {
+        if let Some(iteration) = iteration.checked_sub(self.warm_up) {
+            let (report, traces) = self.ppo.iterate_recording(iteration)?;
+            return Ok((report.scalars(), traces));
+        }
+        let agent = PolicyAgent { policy: self.policy().clone(), greedy: false };
+        let keys = self.key.child("warm-up").index(iteration as u64).indices(0..self.trials);
+        let traces = record(self.environment.as_ref(), &agent, &keys)?;
+        let total: f64 = traces.iter().flat_map(Trace::episode_returns).sum();
+        Ok((vec![("return", total / self.trials as f64)], traces))
     }
 
     /// Updates the model from the buffer, and reports the last update.
     fn learn_belief(&mut self, iteration: usize) -> Result<BeliefReport, TrainError> {
-        let BeliefSchedule { belief_trials, belief_updates, belief_rate, .. } = self.schedule;
-        let rate = belief_rate * cosine_decay(iteration as f64 / self.belief_iterations() as f64);
+        let BeliefSchedule { belief_trials, belief_updates, .. } = self.schedule;
+        let rate = self.rate(iteration);
         let mut report = BeliefReport::default();
         for number in iteration * belief_updates..(iteration + 1) * belief_updates {
             let key = self.key.index(number as u64);
@@ -128,20 +172,20 @@ impl VaribadTrainer {
 
 impl Trainer for VaribadTrainer {
     fn iterations(&self) -> usize {
-        self.ppo.iterations()
+        self.warm_up + self.ppo.iterations()
     }
 
     fn step(&mut self, iteration: usize) -> Result<Scalars, TrainError> {
         if iteration >= self.belief_iterations() {
-            return self.ppo.step(iteration);
+            return self.ppo.step(iteration - self.warm_up);
         }
-        let (played, traces) = self.ppo.iterate_recording(iteration)?;
+        let (played, traces) = self.play(iteration)?;
         self.buffer.extend(traces);
         let believed = self.learn_belief(iteration)?;
         if iteration + 1 == self.belief_iterations() {
             self.buffer.clear();
         }
-        Ok([played.scalars(), believed.scalars()].concat())
+        Ok([played, believed.scalars()].concat())
     }
 
     fn state(&self) -> Arrays {

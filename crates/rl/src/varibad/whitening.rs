@@ -88,3 +88,25 @@ impl Whitening {
         restored.ok_or_else(|| MissingArray { path: PATH.into(), shape: self.shape() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_batches_at_equal_shares_are_whitened_as_one() {
+        let beliefs: [&[f32]; 4] = [&[0.0, 7.0], &[2.0, 8.0], &[4.0, 9.5], &[6.0, 10.0]];
+        let first = Whitening::new(2, 1e-6).following(&beliefs[..2], 1.0).unwrap();
+        let both = first.following(&beliefs[2..], 0.5).unwrap();
+        let white = beliefs.map(|belief| {
+            let mut white = [0.0; 2];
+            both.apply(belief, &mut white);
+            white
+        });
+        for (i, j) in [(0, 0), (0, 1), (1, 1)] {
+            let moment = white.iter().map(|row| row[i] * row[j]).sum::<f32>() / 4.0;
+            assert!((moment - f32::from(i == j)).abs() < 1e-3, "{i} {j} {moment}");
+        }
+        assert!(both.following(&[&[f32::NAN, 0.0]], 0.5).is_none());
+    }
+}
