@@ -25,7 +25,7 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "entropy_weight": 0.05, "value_weight": 0.5, "value_scale": 1,
         }),
         ("mdp", "rl2") => json!({
-            "steps": 16e6, "trials": 64, "head": 0, "reward_by_action": false,
+            "steps": 12e6, "trials": 64, "head": 0, "reward_by_action": false,
             "by_state": true, "reward_centre": 1.6, "longest_memory": 400,
             "learning_rate": 3e-3, "entropy_weight": 0.2, "value_weight": 0.002, "greedy": true,
         }),

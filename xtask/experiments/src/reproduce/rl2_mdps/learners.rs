@@ -2,6 +2,7 @@
 
 use priorwise::Recipe;
 use priorwise_classic::mdp::MdpSettings;
+use serde_json::{Value, json};
 
 use crate::reproduce::Tier;
 
@@ -12,11 +13,32 @@ pub fn recipes(
     tier: Tier,
     seed: u64,
 ) -> anyhow::Result<Vec<Recipe>> {
-    let mut recipe = Recipe::new("mdp", method, seed)?;
-    recipe.set("episodes", size.episodes)?.set("horizon", size.horizon)?;
-    if tier == Tier::Smoke {
-        let steps = 8 * size.episodes * size.horizon;
-        recipe.set("steps", steps)?.set("trials", 8)?.set("minibatches", 1)?;
+    let seeds = match (tier, method, size.episodes) {
+        (Tier::Full, "learned-index", _) | (Tier::Full, _, 10) => 5,
+        _ => 1,
+    };
+    let recipe = |offset| {
+        let mut recipe = Recipe::new("mdp", method, seed.wrapping_add(offset))?;
+        recipe.set("episodes", size.episodes)?.set("horizon", size.horizon)?;
+        for (name, value) in changes(method, size, tier).as_object().into_iter().flatten() {
+            recipe.set(name, value.clone())?;
+        }
+        Ok(recipe)
+    };
+    (0..seeds).map(recipe).collect()
+}
+
+/// What differs from the defaults of `priorwise train`.
+fn changes(method: &str, MdpSettings { episodes, horizon, .. }: MdpSettings, tier: Tier) -> Value {
+    match (tier, method, episodes) {
+        (Tier::Smoke, ..) => {
+            json!({"steps": 8 * episodes * horizon, "trials": 8, "minibatches": 1, "hidden": 8})
+        }
+        (_, _, 10) | (_, "learned-index", 25) => json!({}),
+        (_, "learned-index", _) => json!({"steps": 100_000 * episodes, "trials": 32}),
+        _ => json!({
+            "steps": 6e6, "trials": if episodes == 25 { 32 } else { 16 },
+            "unit_per_pair": true, "learning_rate": 2e-3, "entropy_weight": 0.1,
+        }),
     }
-    Ok(vec![recipe])
 }
