@@ -31,8 +31,8 @@ pub struct TopView {
     path: Path,
     /// How far apart to draw paths that would otherwise hide one another.
     spacing: f64,
-    /// A step onto each tile, and the least reward. The step is a move away from the start: an
-    /// agent stays only where it is paid, so a model of its rewards learns that staying pays.
+    /// A step onto each tile, and the least reward. The step is a move, because an agent stays
+    /// only where it is paid, and so its model of rewards learns that staying pays.
     imagined: Option<(Trace, f32)>,
 }
 
@@ -42,8 +42,11 @@ impl TopView {
         let ticks: Vec<f64> = (0..world.settings().side).map(|at| at as f64).collect();
         let (mut imagined, places) = (Trace::new(&world.spec()), Field::grid(&ticks));
         for to in places.iter().map(|&(x, y)| GridCell { x: x as usize, y: y as usize }) {
-            let [back, down] = [to.x > to.y, to.x <= to.y && to.y > 0].map(usize::from);
-            let from = GridCell { x: to.x - back, y: to.y - down };
+            let from = match to {
+                GridCell { x: 0, y: 0 } => GridCell { x: 1, y: 0 },
+                GridCell { x, y } if x > y => GridCell { x: x - 1, y },
+                GridCell { x, y } => GridCell { x, y: y - 1 },
+            };
             let action = (0..5).find(|&action| world.moved(from, action) == to).unwrap_or(0);
             imagine(&mut imagined, world, [from, to], Action::Discrete(action));
         }
