@@ -28,7 +28,7 @@ fn rules(method: &str) -> Vec<Rule> {
         "psrl" => vec![Rule::Psrl],
         "optimistic-psrl" => [2, 4, 8].map(|draws| Rule::OptimisticPsrl { draws }).into(),
         "ucrl2" => {
-            [0.03, 0.06, 0.09, 0.12, 0.16, 0.2, 0.3].map(|scale| Rule::Ucrl2 { scale }).into()
+            [0.003, 0.01, 0.02, 0.03, 0.045, 0.07, 0.1].map(|scale| Rule::Ucrl2 { scale }).into()
         }
         "beb" => [0.1, 0.3, 0.6, 1.0, 1.5, 2.0, 3.0, 4.0].map(|bonus| Rule::Beb { bonus }).into(),
         "epsilon-greedy" => {
