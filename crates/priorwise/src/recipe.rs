@@ -30,9 +30,7 @@ impl Recipe {
     pub fn new(env: &str, algo: &str, seed: u64) -> Result<Self, Error> {
         let settings = defaults(env, algo)?;
         let mut recipe = Self { env: env.into(), algo: algo.into(), seed, settings };
-        for (name, value) in registry::tuned(env, algo) {
-            recipe.set(&name, value)?;
-        }
+        recipe.set_all(registry::tuned(env, algo))?;
         Ok(recipe)
     }
 
@@ -52,7 +50,8 @@ impl Recipe {
         let (converted, expected) = match current {
             Value::Bool(_) => (value.as_bool().map(Value::from), "true or false"),
             Value::Number(number) if number.is_u64() => (
-                value.as_f64().filter(whole).map(|count| Value::from(count as u64)),
+                (value.as_u64().or(value.as_f64().filter(whole).map(|count| count as u64)))
+                    .map(Value::from),
                 "a whole number of at least 0",
             ),
             Value::Number(_) => (value.as_f64().map(Value::from), "a finite number"),
@@ -63,6 +62,14 @@ impl Recipe {
             value: value.to_string(),
             expected,
         })?;
+        Ok(self)
+    }
+
+    /// [`Recipe::set`] for each field of the JSON object `changes`.
+    pub fn set_all(&mut self, changes: impl Into<Value>) -> Result<&mut Self, Error> {
+        for (name, value) in Settings::deserialize(changes.into()).map_err(Error::Malformed)? {
+            self.set(&name, value)?;
+        }
         Ok(self)
     }
 

@@ -92,8 +92,8 @@ impl Measured {
         self
     }
 
-    /// One score for several trainings, whose mean and interval are over the seeds' means.
-    /// A single seed keeps its own interval, over tasks.
+    /// One score for several trainings. Its interval joins the spread of the seeds with a seed's
+    /// own interval, since the luck of the tasks that all of them meet does not average out.
     pub fn score_seeds(
         &mut self,
         setting: &str,
@@ -102,7 +102,12 @@ impl Measured {
     ) -> &mut Self {
         let overall = match scores {
             [(_, only)] => *only,
-            _ => Summary::of_few(&scores.iter().map(|(_, score)| score.mean).collect::<Vec<_>>()),
+            _ => {
+                let (means, intervals): (Vec<_>, Vec<_>) =
+                    scores.iter().map(|(_, score)| (score.mean, score.ci95)).unzip();
+                let (seeds, tasks) = (Summary::of_few(&means), Summary::of(&intervals).mean);
+                Summary { ci95: seeds.ci95.hypot(tasks), ..seeds }
+            }
         };
         self.by_seed.insert(self.scores.len(), scores.to_vec());
         self.score(setting, metric, overall)

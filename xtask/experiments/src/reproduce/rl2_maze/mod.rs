@@ -123,16 +123,13 @@ fn recipes(method: &str, tier: Tier, seed: u64) -> anyhow::Result<Vec<Recipe>> {
     let (seeds, changes) = match (method, tier) {
         ("random", _) => (1, json!({})),
         (_, Tier::Smoke) => (1, json!({"horizon": 3, "steps": 1, "trials": 2, "minibatches": 1})),
-        ("rl2", Tier::Full) => (5, json!({"steps": 60e6})),
+        ("rl2", Tier::Full) => (5, json!({"steps": 70e6, "entropy_weight": 0.06})),
         ("rl2", _) | (_, Tier::Full) => (1, json!({})),
         _ => (0, json!({})),
     };
     let recipe = |offset| {
-        let mut recipe = Recipe::new("visual-maze", method, seed + offset)?;
-        recipe.set("layouts", "training")?.set("layout_seed", seed)?;
-        for (name, value) in changes.as_object().into_iter().flatten() {
-            recipe.set(name, value.clone())?;
-        }
+        let mut recipe = Recipe::new("visual-maze", method, seed.wrapping_add(offset))?;
+        recipe.set("layouts", "training")?.set("layout_seed", seed)?.set_all(changes.clone())?;
         Ok(recipe)
     };
     (0..seeds).map(recipe).collect()
