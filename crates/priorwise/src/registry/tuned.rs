@@ -25,6 +25,10 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "learning_rate": 2e-3, "discount": 0.99, "advantage_lambda": 0.95, "value_lambda": 0.95,
             "entropy_weight": 0.05, "value_weight": 0.5, "value_scale": 1,
         }),
+        ("mdp", "ucrl2") => json!({"scale": 0.02}),
+        ("mdp", "beb") => json!({"bonus": 0.3}),
+        ("mdp", "count-bonus" | "bonus-planner") => json!({"bonus": 0.5}),
+        ("mdp", "e3") => json!({"escape": 1.0}),
         ("mdp", "rl2") => json!({
             "steps": 12e6, "trials": 64, "head": 0, "reward_by_action": false,
             "by_state": true, "reward_centre": 1.6, "longest_memory": 400,
