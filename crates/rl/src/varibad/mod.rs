@@ -12,11 +12,11 @@ mod whitening;
 use std::sync::Arc;
 
 use burn::{
-    module::Module,
+    module::{Module, Param},
     tensor::{Device, Tensor},
 };
 use history::{Beliefs, Senses};
-use priorwise_core::{Arrays, Key, Spec, arrays::MissingArray, settings::within};
+use priorwise_core::{Arrays, Key, Space, Spec, arrays::MissingArray, settings::within};
 use priorwise_models::{Net, parameters};
 use priorwise_ops::Activation;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,9 @@ pub struct VaribadSettings {
     pub hidden: usize,
     /// What the policy's observation is multiplied by, to stand out beside the belief's many numbers.
     pub observation_gain: f64,
-    /// The policy sees beliefs whitened, as if they had this much more variance in each direction.
+    /// Whether the policy sees the belief's numbers decorrelated, and not only standardised.
+    pub whiten: bool,
+    /// The variance that is first added to each, so that one which hardly varies stays small.
     pub belief_floor: f64,
     /// The belief model and its objective.
     #[serde(flatten)]
@@ -63,17 +65,20 @@ pub struct VaribadSettings {
 impl Default for VaribadSettings {
     fn default() -> Self {
         let belief = BeliefSettings { latent: 16, prefixes: 16, decoded: 64, ..<_>::default() };
-        Self { hidden: 64, observation_gain: 3.0, belief_floor: 0.01, belief }
+        Self { hidden: 64, observation_gain: 3.0, whiten: true, belief_floor: 0.01, belief }
     }
 }
 
 /// A perceptron on the observation, the mean and log variance of the belief, and the elapsed shares
 /// of the episode and of the trial.
 ///
-/// Its parameters as a [`Module`] are the perceptron's alone. [`Varibad::restored`] loads the rest.
+/// Its parameters as a [`Module`] are those that PPO trains. [`Varibad::restored`] loads all.
 #[derive(Module, Debug)]
 pub struct Varibad {
     network: Net,
+    /// Those of continuous actions, `[1, 1, width]`. If they depended on the state, the policy would
+    /// earn its entropy bonus where nothing matters, and stop exploring everywhere else.
+    log_deviations: Option<Param<Tensor<3>>>,
     hidden: usize,
     #[module(skip)]
     senses: Senses,
@@ -83,7 +88,7 @@ impl Varibad {
     /// An untrained agent for any environment whose observations are not images.
     pub fn new(
         spec: &Spec,
-        VaribadSettings { hidden, observation_gain, belief_floor, belief }: VaribadSettings,
+        VaribadSettings { hidden, observation_gain, whiten, belief_floor, belief }: VaribadSettings,
         key: Key,
         device: &Device,
     ) -> Result<Self, SetupError> {
@@ -92,13 +97,16 @@ impl Varibad {
         within("belief_floor", belief_floor, 1e-6..=1e6)?;
         let model = BeliefModel::new(spec, belief, key.child("belief"), device)?;
         let senses = Senses {
-            whitening: Arc::new(Whitening::new(model.width(), belief_floor)),
+            whitening: Arc::new(Whitening::new(model.width(), whiten, belief_floor)),
             model: Arc::new(model),
             observation_gain: observation_gain as f32,
         };
-        let widths = [senses.width(), hidden, hidden, action_outputs(spec)? + 1];
+        let spreads = if let Space::Continuous(width) = spec.action { width } else { 0 };
+        let log_deviations =
+            (spreads > 0).then(|| Param::from_tensor(Tensor::zeros([1, 1, spreads], device)));
+        let widths = [senses.width(), hidden, hidden, action_outputs(spec)? - spreads + 1];
         let network = Net::dense(&widths, Activation::Relu, 0.01, key.child("policy"), device);
-        Ok(Self { network, hidden, senses })
+        Ok(Self { network, log_deviations, hidden, senses })
     }
 
     /// The same agent with all that a [`VaribadTrainer`] had learned when it gave `state`.
@@ -139,6 +147,12 @@ impl Policy for Varibad {
     fn forward(&self, inputs: Tensor<3>, _: &mut Option<Tensor<2>>) -> Tensor<3> {
         let [trials, time, width] = inputs.dims();
         let outputs = self.network.forward(inputs.reshape([1, trials * time, width]));
-        outputs.reshape([trials, time, self.network.network().outputs()])
+        let outputs = outputs.reshape([trials, time, self.network.network().outputs()]);
+        let Some(log_deviations) = self.log_deviations.as_ref().map(Param::val) else {
+            return outputs;
+        };
+        let actions = log_deviations.dims()[2];
+        let (means, value) = (outputs.clone().narrow(2, 0, actions), outputs.narrow(2, actions, 1));
+        Tensor::cat(vec![means, log_deviations.expand([trials, time, actions]), value], 2)
     }
 }

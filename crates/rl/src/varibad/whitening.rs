@@ -16,8 +16,10 @@ const PATH: &str = "belief_moments";
 const LIMIT: f32 = 10.0;
 
 /// b ↦ L⁻¹(b − μ), where μ is the beliefs' mean and LLᵀ their covariance plus `floor` · I.
+/// Unless it is `joint`, only the covariance's diagonal counts.
 #[derive(Clone, Debug)]
 pub(super) struct Whitening {
+    joint: bool,
     floor: f64,
     /// μ, and then the rows of the covariance.
     moments: Rows,
@@ -27,22 +29,24 @@ pub(super) struct Whitening {
 
 impl Whitening {
     /// For beliefs of mean 0 and covariance I.
-    pub(super) fn new(width: usize, floor: f64) -> Self {
+    pub(super) fn new(width: usize, joint: bool, floor: f64) -> Self {
         let mut moments = Rows::zeros(width + 1, width);
         (0..width).for_each(|at| moments.row_mut(at + 1)[at] = 1.0);
-        Self::of(moments, floor).expect("the identity factorises")
+        Self::of(moments, joint, floor).expect("the identity factorises")
     }
 
-    fn of(moments: Rows, floor: f64) -> Option<Self> {
+    fn of(moments: Rows, joint: bool, floor: f64) -> Option<Self> {
         let width = moments.width();
         let entry = |i: usize, j| f64::from(moments.row(i + 1)[j]);
         // The moments are rounded to `f32`, which could otherwise outweigh a small floor.
         let rounding = f64::from(f32::EPSILON) * (0..width).map(|at| entry(at, at)).sum::<f64>();
-        let raised = |i, j| entry(i, j) + f64::from(i == j) * floor.max(rounding);
+        let raised = |i, j| {
+            if i == j { entry(i, j) + floor.max(rounding) } else { f64::from(joint) * entry(i, j) }
+        };
         let whitener = Whitener::new(Mat::from_fn(width, width, raised)).ok()?;
         let matrix = whitener.apply(Mat::identity(width, width).as_ref());
         let columns = (0..width * width).map(|at| matrix[(at % width, at / width)] as f32);
-        Some(Self { floor, columns: Rows::new(width, columns.collect()), moments })
+        Some(Self { joint, floor, columns: Rows::new(width, columns.collect()), moments })
     }
 
     /// Writes over the zeros of `white`.
@@ -71,7 +75,7 @@ impl Whitening {
             }
         };
         let moments = (0..(width + 1) * width).map(|at| moment(at) as f32).collect();
-        Self::of(Rows::new(width, moments), self.floor)
+        Self::of(Rows::new(width, moments), self.joint, self.floor)
     }
 
     fn shape(&self) -> Vec<usize> {
@@ -84,7 +88,7 @@ impl Whitening {
 
     pub(super) fn restored(&self, state: &Arrays) -> Result<Self, MissingArray> {
         let moments = find(state, PATH, &self.shape())?.values.clone();
-        let restored = Self::of(Rows::new(self.moments.width(), moments), self.floor);
+        let restored = Self::of(Rows::new(self.moments.width(), moments), self.joint, self.floor);
         restored.ok_or_else(|| MissingArray { path: PATH.into(), shape: self.shape() })
     }
 }
@@ -96,7 +100,7 @@ mod tests {
     #[test]
     fn two_batches_at_equal_shares_are_whitened_as_one() {
         let beliefs: [&[f32]; 4] = [&[0.0, 7.0], &[2.0, 8.0], &[4.0, 9.5], &[6.0, 10.0]];
-        let first = Whitening::new(2, 1e-6).following(&beliefs[..2], 1.0).unwrap();
+        let first = Whitening::new(2, true, 1e-6).following(&beliefs[..2], 1.0).unwrap();
         let both = first.following(&beliefs[2..], 0.5).unwrap();
         let white = beliefs.map(|belief| {
             let mut white = [0.0; 2];
