@@ -49,6 +49,32 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "belief_updates": 1, "trials": 32, "epochs": 2, "advantage_lambda": 0.9,
             "entropy_weight": 0.01, "value_weight": 0.1,
         }),
+        // A route that is settled early is rarely the best, so the entropy bonus starts high.
+        ("gridworld", "varibad") => json!({
+            "numbered": true, "steps": 14e6, "observation_gain": 5, "whiten": false,
+            "reward_inputs": "reached", "reward_loss": "bernoulli", "decoded": 0, "kl_weight": 0.01,
+            "warm_up": 0, "belief_updates": 2, "belief_rate": 6e-3,
+            "discount": 0.97, "entropy_weight": 0.22, "value_weight": 0.015, "value_scale": 10,
+        }),
+        ("gridworld", "rl2") => json!({
+            "numbered": true, "steps": 14e6, "trials": 64, "direct": true, "reward_by_action": false,
+            "learning_rate": 5e-3, "discount": 0.97, "advantage_lambda": 0.8, "value_lambda": 0.8,
+            "entropy_weight": 0.3, "value_weight": 0.01, "value_scale": 10, "greedy": true,
+        }),
+        ("semi-circle", "varibad") => json!({
+            "steps": 14e6, "memory": 32, "latent": 4, "belief_floor": 0.05,
+            "reward_inputs": "reached", "reward_loss": "bernoulli", "decoded": 32, "kl_weight": 1,
+            "buffer": 200_000, "warm_up": 0.02, "belief_updates": 2, "belief_rate": 2e-3,
+            "belief_share": 0.7, "learning_rate": 4e-3, "discount": 0.97, "advantage_lambda": 0.85,
+            "entropy_weight": 0.03, "value_weight": 0.02, "value_scale": 10, "overshoot_weight": 0.02,
+        }),
+        ("semi-circle", "rl2") => json!({
+            "steps": 14e6, "trials": 64, "hidden": 48, "direct": true, "reward_by_action": false,
+            "learning_rate": 3e-3, "discount": 0.95, "advantage_lambda": 0.85, "value_lambda": 0.8,
+            "entropy_weight": 0.015, "value_weight": 0.04, "value_scale": 8,
+            "overshoot_weight": 0.01, "greedy": true,
+        }),
+        ("wind", "varibad" | "rl2" | "ppo") => return wind(algo),
         // A table needs numbered cells. Moves and rewards are certain, and most rewards are small.
         ("gridworld", _) if has_table() => json!({
             "numbered": true, "prior_concentration": 0.001, "prior_mean": 0.0,
@@ -64,4 +90,23 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
         _ => json!({}),
     };
     merged(json!([changes]))
+}
+
+/// The three learners train alike in the wind.
+fn wind(algo: &str) -> Settings {
+    let training = json!({
+        "steps": 2e6, "trials": 32, "epochs": 1, "learning_rate": 4e-3, "discount": 0.9,
+        "advantage_lambda": 0.6, "value_lambda": 0.8, "entropy_weight": 0.002,
+        "value_weight": 0.04, "value_scale": 8, "overshoot_weight": 0.01, "greedy": true,
+    });
+    let own = match algo {
+        "varibad" => json!({
+            "observation_gain": 5, "memory": 32, "latent": 2, "decoded": 16,
+            "reward_weight": 0, "transition_weight": 1, "kl_weight": 1,
+            "belief_updates": 2, "belief_rate": 2e-3, "belief_share": 0.3,
+        }),
+        "rl2" => json!({"hidden": 32, "direct": true, "reward_by_action": false}),
+        _ => json!({}),
+    };
+    merged(json!([training, own]))
 }

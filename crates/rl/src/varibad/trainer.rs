@@ -31,7 +31,7 @@ pub struct BeliefSchedule {
     /// The updates in each iteration.
     pub belief_updates: usize,
     /// The share of the run, at its start, in which the model learns from the untrained policy's
-    /// trials and the policy learns nothing. A policy that starts on poor beliefs settles for little.
+    /// trials and the policy learns nothing.
     pub warm_up: f64,
     /// Adam's rate at the start of the warm-up. It falls to `belief_rate` on a cosine.
     pub warm_up_rate: f64,
@@ -47,9 +47,9 @@ impl Default for BeliefSchedule {
             buffer: 100_000,
             belief_trials: 16,
             belief_updates: 3,
-            warm_up: 0.1,
+            warm_up: 0.05,
             warm_up_rate: 1e-2,
-            belief_rate: 2e-3,
+            belief_rate: 4e-3,
             belief_share: 0.6,
         }
     }
