@@ -28,6 +28,12 @@ pub fn recipes(
     (0..seeds).map(recipe).collect()
 }
 
+/// The values of `greedy` among which validation chooses. An index explores by its own bonus, and
+/// what sampling costs it is less than the noise of validation.
+pub fn greediness(recipe: &Recipe) -> &'static [bool] {
+    if recipe.algo == "rl2" { &[true, false] } else { &[true] }
+}
+
 /// What differs from the defaults of `priorwise train`.
 fn changes(method: &str, MdpSettings { episodes, horizon, .. }: MdpSettings, tier: Tier) -> Value {
     match (tier, method, episodes) {

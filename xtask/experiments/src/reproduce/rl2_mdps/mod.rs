@@ -115,7 +115,7 @@ impl Tasks {
         let mut means = vec![0.0; self.evaluation];
         for recipe in recipes {
             let (mut trained, curve) = bench.train_agent(recipe)?;
-            let (greedy, returns) = self.tune(&[true, false], |greedy| {
+            let (greedy, returns) = self.tune(learners::greediness(recipe), |greedy| {
                 Ok(trained.set("greedy", greedy)?.agent(bench.device_name)?)
             })?;
             if scores.is_empty() {
