@@ -1,12 +1,14 @@
 //! Fixed, disjoint sets of training, validation and test tasks.
 //!
 //! A split fixes the task of a trial. Its starts and its noise still come from the trial's own key.
-//! Two tasks count as one if their `Debug` forms are equal, which serves tasks of real numbers too.
+//! Two tasks count as one if their `Debug` forms agree in the first 16 kB, which serves tasks of
+//! real numbers too.
 
 use std::{
     collections::HashSet,
     fmt::{self, Debug},
     hash::{DefaultHasher, Hash, Hasher},
+    io::{Cursor, Write},
     str::FromStr,
     sync::Arc,
 };
@@ -161,8 +163,10 @@ fn next_new<F: TaskFamily<Task: Debug>>(
 
 /// A collision only passes over a task. It cannot put one into two splits.
 fn fingerprint(task: &impl Debug) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    format!("{task:?}").hash(&mut hasher);
+    // Spelling out the whole of a large task would take far longer than playing it.
+    let (mut start, mut hasher) = (Cursor::new([0; 1 << 14]), DefaultHasher::new());
+    _ = write!(start, "{task:?}");
+    start.get_ref()[..start.position() as usize].hash(&mut hasher);
     hasher.finish()
 }
 

@@ -14,6 +14,14 @@ pub enum TrainError {
         /// The first such term.
         term: &'static str,
     },
+    /// The same, in a model with a learning rate of its own.
+    #[error("`{term}` is not finite; try a smaller {rate}")]
+    Diverged {
+        /// The first such term.
+        term: &'static str,
+        /// What the rate is called.
+        rate: &'static str,
+    },
     /// The environment broke its contract.
     #[error(transparent)]
     Environment(#[from] EnvironmentError),

@@ -1,6 +1,6 @@
 //! An agent that a run has trained.
 
-use std::{mem::discriminant, path::Path};
+use std::path::Path;
 
 use priorwise_core::{
     Agent, Arrays, Key, Scores, Summary, evaluate,
@@ -102,11 +102,13 @@ impl Trained {
     pub fn agent(&self, device: DeviceName) -> Result<Box<dyn Agent>, Error> {
         let entry = registry::algorithm(&self.recipe.algo)?;
         let (trained, asked) = (self.original.spec()?, self.recipe.spec()?);
-        // Two logits would fit the weights of a mean and a deviation.
-        let same_kinds = discriminant(&trained.action) == discriminant(&asked.action)
-            && discriminant(&trained.observation) == discriminant(&asked.observation);
+        // Other spaces may fit the weights by chance, and would scramble the inputs.
+        let same_spaces =
+            (&trained.observation, &trained.action) == (&asked.observation, &asked.action);
+        // An index is shared by all actions and states.
+        let any_size = !entry.learns() || entry.name == "learned-index";
         match (entry.agent)(&self.recipe, &asked, &self.state, &device.open()?) {
-            Ok(agent) if same_kinds || !entry.learns() => Ok(agent),
+            Ok(agent) if same_spaces || any_size => Ok(agent),
             Ok(_) | Err(Error::Misfit(_)) if trained != asked => {
                 Err(Error::Resized { trained: trained.into(), asked: asked.into() })
             }

@@ -6,14 +6,14 @@ pub mod cart_pole;
 mod gridworld;
 mod gridworld_prior;
 pub mod maze;
+pub mod mdp;
 mod point_robot;
 mod scripted;
 pub mod semi_circle;
 mod wind;
-pub mod mdp;
 
 pub use bandit::{Bandit, BanditSettings};
 pub use gridworld::{GridCell, Gridworld, GridworldSettings};
-pub use point_robot::Position;
+pub use point_robot::{Position, SPEED};
 pub use semi_circle::{SemiCircle, SemiCircleSettings};
 pub use wind::{Wind, WindSettings};

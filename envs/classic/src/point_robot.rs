@@ -8,7 +8,7 @@ use crate::scripted::Script;
 pub type Position = [f32; 2];
 
 /// How far an action of 1 moves the robot along its axis.
-pub(crate) const SPEED: f32 = 0.1;
+pub const SPEED: f32 = 0.1;
 
 /// The spec of a robot that sees its position and earns from 0 to 1 a step.
 pub(crate) fn spec(episodes: usize, horizon: usize) -> Result<Spec, SettingError> {

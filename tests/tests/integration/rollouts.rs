@@ -84,6 +84,22 @@ fn weights_that_fit_by_chance_are_refused_too() {
     succeeds(folder.path(), &format!("{train} --out run"));
     fails(folder.path(), "rollout run --set forces=0", 2, "continuous actions of 1 number");
     fails(folder.path(), "rollout run --set forces=3", 2, "3 discrete actions");
+
+    succeeds(folder.path(), "train --env mdp --algo rl2 --set steps=1 --set episodes=1 --out mdp");
+    fails(folder.path(), "rollout mdp --set states=5 --set actions=10", 2, "10 discrete actions");
+}
+
+#[test]
+fn a_belief_model_that_is_too_large_or_diverges_names_its_own_settings() {
+    let folder = tempdir().unwrap();
+    let train = "train --env wind --algo varibad --out run --set trials=8 --set minibatches=1";
+    let long = format!("{train} --set episodes=1 --set horizon=100000");
+    fails(folder.path(), &format!("{long} --set prefixes=0 --set decoded=0"), 2, "`prefixes` is 0");
+    let wide = "--set prefixes=9 --set decoded=9 --set embedding=2048 --set belief_trials=16";
+    fails(folder.path(), &format!("{long} {wide}"), 2, "`belief_trials` is 16");
+    assert!(!folder.path().join("run").exists());
+    let hasty = format!("{train} --set steps=1e5 --set warm_up_rate=10 --set belief_rate=10");
+    fails(folder.path(), &hasty, 1, "`belief_rate`");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::{f64::consts::TAU, ops::Range};
 
 use priorwise_classic::{
-    GridCell, Gridworld, Position, SemiCircle, Wind,
+    GridCell, Gridworld, Position, SPEED, SemiCircle, Wind,
     maze::{Cell, Errand, Maze, Route, VisualMaze},
 };
 use priorwise_core::{Action, TaskFamily, Trace};
@@ -13,9 +13,6 @@ use super::{episodes, spread};
 
 /// The tiles along a side of a reward map of the plane.
 const TILES: usize = 25;
-
-/// How far an action of 1 moves a point robot.
-const STRIDE: f32 = 0.1;
 
 type Path = Box<dyn Fn(&Trace, Range<usize>) -> Vec<Point>>;
 
@@ -109,8 +106,8 @@ impl TopView {
         let ticks: Vec<f64> = (0..TILES).map(tick).collect();
         let mut imagined = Trace::new(&family.spec());
         for to in Field::grid(&ticks).into_iter().map(|(x, y)| [x as f32, y as f32]) {
-            let push = to.map(|part| part / to[0].abs().max(to[1].abs()).max(STRIDE));
-            let from = [0, 1].map(|axis| to[axis] - STRIDE * push[axis]);
+            let push = to.map(|part| part / to[0].abs().max(to[1].abs()).max(SPEED));
+            let from = [0, 1].map(|axis| to[axis] - SPEED * push[axis]);
             imagine(&mut imagined, family, [from, to], Action::Continuous(&push));
         }
         let imagined = family.spec().rewards.map(|[least, _]| (imagined, least));

@@ -1,7 +1,7 @@
 //! VariBAD's objective: the evidence lower bound at every prefix (Zintgraf et al. 2020).
 
 use burn::tensor::{Int, Tensor, TensorData};
-use priorwise_core::{Key, trace::Trace};
+use priorwise_core::{Key, SettingError, trace::Trace};
 use priorwise_models::host;
 use rand::{RngExt, seq::index};
 use rand_distr::StandardNormal;
@@ -13,6 +13,9 @@ use super::{
 
 /// The most pairs of a prefix and a step in one trial: all those of 10,000 steps, and some more.
 const MOST_PAIRS: usize = 1 << 27;
+
+/// The most memory that an update may take.
+const MOST_BYTES: f64 = 8e9;
 
 impl BeliefModel {
     /// The three terms of the negative bound, unweighted and averaged over `traces`, `[3]`:
@@ -29,14 +32,40 @@ impl BeliefModel {
         Ok(self.summed_terms(traces, &key.indices(0..traces.len())) / traces.len() as f64)
     }
 
+    /// Refuses in advance an update on `trials` trials of full length that would be too large.
+    pub fn check_room(&self, trials: usize) -> Result<(), SettingError> {
+        let BeliefSettings { embedding, memory, latent, decoder, prefixes, .. } = self.settings;
+        let steps = self.spec.trial_steps();
+        if self.pairs(steps) > MOST_PAIRS {
+            let expected = format!(
+                "such that, with `decoded`, a trial of {steps} steps has at most {MOST_PAIRS} pairs of a prefix and a step"
+            );
+            return Err(SettingError::new("prefixes", prefixes, expected));
+        }
+        let inputs = 2 * self.spec.observation.encoded_width() + self.spec.action.encoded_width();
+        let per_step = 2 * inputs + 3 * embedding + 8 * memory + 30 * latent + 4 * decoder;
+        let most = (MOST_BYTES / (4.0 * per_step as f64 * steps as f64)) as usize;
+        let expected = format!("at most {most} at these sizes, to keep an update within 8 GB");
+        if trials > most {
+            Err(SettingError::new("belief_trials", trials, expected))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The pairs of a prefix and a step that an update decodes in a trial of `steps`.
+    fn pairs(&self, steps: usize) -> usize {
+        let prefixes = kept(steps.saturating_add(1), self.settings.prefixes);
+        prefixes.saturating_mul(kept(steps, self.settings.decoded))
+    }
+
     /// Refuses traces that cannot be learned from.
     pub(super) fn check_lessons(&self, traces: &[&Trace]) -> Result<(), BeliefError> {
         if traces.is_empty() {
             return Err(BeliefError::NoTrials);
         }
         for (trial, trace) in traces.iter().enumerate() {
-            let pairs = kept(trace.len() + 1, self.settings.prefixes)
-                .saturating_mul(kept(trace.len(), self.settings.decoded));
+            let pairs = self.pairs(trace.len());
             match pairs {
                 0 => return Err(BeliefError::NoSteps { trial }),
                 1..=MOST_PAIRS => {}

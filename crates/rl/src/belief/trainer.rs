@@ -9,6 +9,7 @@ use priorwise_ops::AdamStep;
 use rayon::prelude::*;
 
 use super::BeliefModel;
+use crate::shards::{Graded, sum_shards};
 
 /// What one update saw, before it moved the model. Terms are unweighted means over the trials.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -100,7 +101,7 @@ impl BeliefTrainer {
 }
 
 /// The gradient of the weighted terms for each parameter, and the terms, as means over `traces`.
-fn gradient(model: &BeliefModel, traces: &[&Trace], key: Key) -> (Vec<Tensor<1>>, Tensor<1>) {
+fn gradient(model: &BeliefModel, traces: &[&Trace], key: Key) -> Graded {
     let weights = host::tensor(model.settings.term_weights().into(), [3], &model.encoder.like());
     let of_shard = |(shard, keys): (&[&Trace], &[Key])| {
         let mut terms = None;
@@ -113,8 +114,5 @@ fn gradient(model: &BeliefModel, traces: &[&Trace], key: Key) -> (Vec<Tensor<1>>
     };
     let (size, keys) = (model.shard_size(traces.len()), key.indices(0..traces.len()));
     let shards: Vec<_> = traces.par_chunks(size).zip(keys.par_chunks(size)).map(of_shard).collect();
-    let sum = shards.into_iter().reduce(|(gradient, terms), (more_gradient, more_terms)| {
-        (iter::zip(gradient, more_gradient).map(|(a, b)| a + b).collect(), terms + more_terms)
-    });
-    sum.expect("there are trials")
+    sum_shards(shards)
 }

@@ -1,7 +1,5 @@
 //! The gradient of the PPO objective on some whole trials.
 
-use std::iter;
-
 use burn::tensor::{Tensor, TensorData};
 use priorwise_core::Space;
 use priorwise_models::{host, parameters};
@@ -9,7 +7,10 @@ use priorwise_ops::{PpoTarget, PpoTerms};
 use rayon::prelude::*;
 
 use super::collect::Trial;
-use crate::{policy::Policy, shards::shard_size};
+use crate::{
+    policy::Policy,
+    shards::{Graded, shard_size, sum_shards},
+};
 
 /// An update's shard has at most this many trials, or as many as make `SHARD_STEPS` steps.
 const SHARD_TRIALS: usize = 16;
@@ -25,11 +26,7 @@ pub(super) struct Objective {
 
 impl Objective {
     /// The gradient for each parameter, and the mean of each term over the steps of `trials`.
-    pub(super) fn gradient<P: Policy>(
-        &self,
-        policy: &P,
-        trials: &[&Trial],
-    ) -> (Vec<Tensor<1>>, Tensor<1>) {
+    pub(super) fn gradient<P: Policy>(&self, policy: &P, trials: &[&Trial]) -> Graded {
         let standardise = standardiser(trials);
         let most = SHARD_TRIALS.max(SHARD_STEPS / policy.spec().trial_steps());
         let size = shard_size(trials.len(), most, &self.term_weights.device());
@@ -40,10 +37,7 @@ impl Objective {
             .par_chunks(size)
             .map(|shard| self.shard_gradient(policy, shard, &standardise))
             .collect();
-        let sum = shards.into_iter().reduce(|(gradient, terms), (more_gradient, more_terms)| {
-            (iter::zip(gradient, more_gradient).map(|(a, b)| a + b).collect(), terms + more_terms)
-        });
-        sum.expect("a minibatch has trials")
+        sum_shards(shards)
     }
 
     fn shard_gradient<P: Policy>(
@@ -51,7 +45,7 @@ impl Objective {
         policy: &P,
         trials: &[&Trial],
         standardise: &impl Fn(&PpoTarget) -> PpoTarget,
-    ) -> (Vec<Tensor<1>>, Tensor<1>) {
+    ) -> Graded {
         // Short trials are padded at the end, where they cannot change earlier outputs.
         let time = trials.iter().map(|trial| trial.targets.len()).max().unwrap_or(0);
         let padded = |width: usize, part: fn(&Trial) -> &[f32]| {
@@ -79,9 +73,8 @@ impl Objective {
                 Space::Discrete(_) => terms.apply(outputs),
                 ref space => {
                     let actions = padded(space.width(), |trial| &trial.vectors);
-                    penalty = (self.overshoot_weight > 0.0).then(|| {
-                        overshoot(outputs.clone().narrow(1, 0, space.width()), &terms.targets)
-                    });
+                    penalty = (self.overshoot_weight > 0.0)
+                        .then(|| overshoot(outputs.clone(), space.width(), &terms.targets));
                     terms.apply_normal(outputs, actions.flatten(0, 1))
                 }
             };
@@ -93,11 +86,16 @@ impl Objective {
     }
 }
 
-/// Σ max(|μ| − 1, 0)², weighted by step, over the `means` of continuous actions, `[steps, width]`.
-fn overshoot(means: Tensor<2>, targets: &[PpoTarget]) -> Tensor<1> {
+/// The squared distances by which a normal policy's means lie beyond ±1 and its log deviations
+/// beyond their bounds, summed with the steps' weights. `outputs` is `[steps, 2·width + 1]`.
+fn overshoot(outputs: Tensor<2>, width: usize, targets: &[PpoTarget]) -> Tensor<1> {
     let weights = targets.iter().map(|target| target.weight.into()).collect();
-    let weights = host::tensor(weights, [targets.len(), 1], &means);
-    ((means.abs() - 1.0).clamp_min(0.0).square() * weights).sum()
+    let weights = host::tensor(weights, [targets.len(), 1], &outputs);
+    let beyond = |first: usize, [least, most]: [f32; 2]| {
+        let offsets = outputs.clone().narrow(1, first, width) - least.midpoint(most);
+        (offsets.abs() - (most - least) / 2.0).clamp_min(0.0).square()
+    };
+    ((beyond(0, [-1.0, 1.0]) + beyond(width, PpoTerms::LOG_DEVIATIONS)) * weights).sum()
 }
 
 /// Gives the steps of `trials` equal weights that sum to 1, and advantages of mean 0 and variance 1.

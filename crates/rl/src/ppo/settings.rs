@@ -31,8 +31,8 @@ pub struct PpoSettings {
     /// The size of a usual value, by which the network's output is multiplied. With 0, the output
     /// is a reward for each step that is left, which suits trials of one length.
     pub value_scale: f64,
-    /// The weight of the square by which a continuous action's mean lies beyond ±1. Far out there
-    /// every draw is clamped to the same action, so nothing else would bring the mean back.
+    /// The weight of the square by which a continuous action's mean lies beyond ±1, or its log
+    /// deviation beyond its bounds. Both are clamped there, so nothing else would bring them back.
     pub overshoot_weight: f64,
     /// The limit on the norm of the whole gradient.
     pub max_gradient_norm: f64,

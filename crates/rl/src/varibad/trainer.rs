@@ -93,6 +93,7 @@ impl VaribadTrainer {
     ) -> Result<Self, SetupError> {
         schedule.check(policy.spec())?;
         settings.check()?;
+        policy.belief_model().check_room(schedule.belief_trials)?;
         let iteration_steps = settings.trials.saturating_mul(policy.spec().trial_steps());
         let warm_up =
             (schedule.warm_up * settings.steps as f64 / iteration_steps.max(1) as f64) as usize;
@@ -181,7 +182,12 @@ impl Trainer for VaribadTrainer {
         }
         let (played, traces) = self.play(iteration)?;
         self.buffer.extend(traces);
-        let believed = self.learn_belief(iteration)?;
+        let believed = self.learn_belief(iteration).map_err(|error| match error {
+            TrainError::NonFinite { term } => {
+                TrainError::Diverged { term, rate: "`warm_up_rate` and `belief_rate`" }
+            }
+            other => other,
+        })?;
         if iteration + 1 == self.belief_iterations() {
             self.buffer.clear();
         }

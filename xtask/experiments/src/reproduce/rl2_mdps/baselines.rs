@@ -13,8 +13,12 @@ pub struct Baseline {
 }
 
 pub fn candidates(method: &str) -> Vec<Baseline> {
-    // Sampling explores too long in trials this short, and a low prior mean is its only brake.
-    let means: &[f32] = if method.ends_with("psrl") { &[1.0, 0.0] } else { &[1.0] };
+    let means: &[f32] = match method {
+        // Sampling explores too long in trials this short, and a low prior mean is its only brake.
+        "psrl" | "optimistic-psrl" => &[1.0, 0.0],
+        "optimistic-greedy" => &[1.25, 1.5, 1.75, 2.0, 2.25, 2.5, 3.0],
+        _ => &[1.0],
+    };
     let with_priors = |rule| {
         let prior = |&prior_mean| Prior { prior_mean, ..Prior::default() };
         means.iter().map(prior).map(move |prior| Baseline { rule, prior })
@@ -34,7 +38,7 @@ fn rules(method: &str) -> Vec<Rule> {
         "epsilon-greedy" => {
             [0.0, 0.01, 0.02, 0.05, 0.1].map(|epsilon| Rule::EpsilonGreedy { epsilon }).into()
         }
-        "greedy" => vec![Rule::Greedy],
+        "greedy" | "optimistic-greedy" => vec![Rule::Greedy],
         "r-max" => [1, 2, 3, 5].map(|known| Rule::RMax { known }).into(),
         "e3" => {
             [1, 2, 3, 4].map(|known| [0.5, 1.0].map(|escape| Rule::E3 { known, escape })).concat()

@@ -32,7 +32,7 @@ pub const EXPERIMENT: Experiment = Experiment {
 const PUBLISHED_BASELINES: [&str; 7] =
     ["random", "psrl", "optimistic-psrl", "ucrl2", "beb", "epsilon-greedy", "greedy"];
 
-const OTHER_BASELINES: [&str; 4] = ["r-max", "e3", "count-bonus", YARDSTICK];
+const OTHER_BASELINES: [&str; 5] = ["r-max", "e3", "optimistic-greedy", "count-bonus", YARDSTICK];
 
 const LEARNERS: [&str; 2] = ["rl2", "learned-index"];
 
