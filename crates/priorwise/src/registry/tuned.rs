@@ -64,9 +64,10 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
         ("semi-circle", "varibad") => json!({
             "steps": 14e6, "memory": 32, "latent": 4, "belief_floor": 0.05,
             "reward_inputs": "reached", "reward_loss": "bernoulli", "decoded": 32, "kl_weight": 1,
-            "buffer": 200_000, "warm_up": 0.02, "belief_updates": 2, "belief_rate": 2e-3,
-            "belief_share": 0.7, "learning_rate": 4e-3, "discount": 0.97, "advantage_lambda": 0.85,
-            "entropy_weight": 0.03, "value_weight": 0.02, "value_scale": 10, "overshoot_weight": 0.02,
+            "buffer": 200_000, "warm_up": 0.02, "belief_updates": 4, "belief_rate": 2e-3,
+            "belief_share": 0.85, "learning_rate": 4e-3, "discount": 0.97, "advantage_lambda": 0.85,
+            "entropy_weight": 0.025, "value_weight": 0.02, "value_scale": 10,
+            "overshoot_weight": 0.02,
         }),
         ("semi-circle", "rl2") => json!({
             "steps": 14e6, "trials": 64, "hidden": 48, "direct": true, "reward_by_action": false,

@@ -44,13 +44,14 @@ fn moments(spec: &Spec, frames: usize) -> Vec<usize> {
 /// The pixels along the side of a cell.
 const CELL: usize = 7;
 
-/// Shades each cell by the root of its chance, dots the agent's cell and frames the goal.
+/// Shades each cell by its share of the highest chance, dots the agent's cell and frames the goal.
 fn grid_image(world: &Gridworld, chances: &[f64], agent: GridCell, goal: GridCell) -> Vec<f64> {
     let pixels = world.settings().side * CELL;
+    let most = chances.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     let colour = |at: usize| {
         let (across, up) = (at % pixels, pixels - 1 - at / pixels);
         let cell = GridCell { x: across / CELL, y: up / CELL };
-        let shade = chances[world.number(cell)].max(0.0).sqrt();
+        let shade = chances[world.number(cell)].max(0.0) / most;
         match [across, up].map(|at| (at % CELL).abs_diff(CELL / 2)).into_iter().max() {
             Some(0 | 1) if cell == agent => [0.0; 3],
             Some(3) if cell == goal => [0.0, 0.45, 0.7],
@@ -95,7 +96,8 @@ pub fn goal_beliefs(
             }
             draw(step, chances)
         });
-        let title = "The chance that each cell is the goal (blue frame). The dot is the agent.";
+        let title = "The decoded chance that a cell pays, and the exact chance that it is the goal, \
+                     each darkest at its highest. The dot is the agent and the frame the goal.";
         let images = Images::new(title, [side * CELL, side * CELL, 3]);
         let images = images.columns(steps.iter().map(|step| format!("step {step}")));
         Ok(images.row("varibad", decoded)?.row("exact", exact)?.into())

@@ -71,7 +71,10 @@ fn search_plots(
 fn arc_cells(setup: &Setup, family: &SemiCircle, keys: &[Key]) -> anyhow::Result<Vec<Cell>> {
     let mut cells = Vec::new();
     for &method in learners(setup, &["varibad", "rl2"]) {
-        let recipes = recipes(setup, ["semi-circle", method], json!(family.settings()))?;
+        let mut recipes = recipes(setup, ["semi-circle", method], json!(family.settings()))?;
+        if method == "rl2" {
+            recipes.truncate(3);
+        }
         let (family, keys) = (family.clone(), keys.to_vec());
         cells.push(Cell::new(method, [ARC], json!([recipes, keys.len()]), move |bench: &Bench| {
             learner(ARC, &recipes, bench, |agent, shown| {
