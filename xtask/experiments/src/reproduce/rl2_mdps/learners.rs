@@ -41,7 +41,9 @@ fn changes(method: &str, MdpSettings { episodes, horizon, .. }: MdpSettings, tie
             json!({"steps": 8 * episodes * horizon, "trials": 8, "minibatches": 1, "hidden": 8})
         }
         (_, _, 10) | (_, "learned-index", 25) => json!({}),
-        (_, "learned-index", _) => json!({"steps": 100_000 * episodes, "trials": 32}),
+        (_, "learned-index", 50) => json!({"steps": 5e6, "trials": 32}),
+        // Trained on trials this long, the index learns too small a bonus.
+        (_, "learned-index", _) => json!({"episodes": 25}),
         _ => json!({
             "steps": 6e6, "trials": if episodes == 25 { 32 } else { 16 },
             "unit_per_pair": true, "learning_rate": 2e-3, "entropy_weight": 0.1,

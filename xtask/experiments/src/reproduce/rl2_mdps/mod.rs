@@ -115,12 +115,16 @@ impl Tasks {
         let mut means = vec![0.0; self.evaluation];
         for recipe in recipes {
             let (mut trained, curve) = bench.train_agent(recipe)?;
+            trained.set("episodes", self.mdp.settings().episodes)?;
             let (greedy, returns) = self.tune(learners::greediness(recipe), |greedy| {
                 Ok(trained.set("greedy", greedy)?.agent(bench.device_name)?)
             })?;
             if scores.is_empty() {
-                measured.chosen = json!(trained.set("greedy", greedy)?.recipe().settings());
-                measured.curve("return", curve);
+                measured.chosen = json!(recipe.clone().set("greedy", greedy)?.settings());
+                // A curve from shorter trials does not belong in this setting's plot.
+                if recipe.settings()["episodes"] == self.mdp.settings().episodes {
+                    measured.curve("return", curve);
+                }
             }
             scores.push((recipe.seed, Summary::of(&returns)));
             for (mean, value) in means.iter_mut().zip(returns) {
