@@ -6,3 +6,4 @@ mod control;
 mod slider;
 mod tabular;
 mod tabular_learning;
+mod varibad;
