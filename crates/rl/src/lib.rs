@@ -12,8 +12,8 @@ pub mod probe;
 mod reactive;
 mod rl2;
 mod shards;
-pub mod tabular;
 mod sight;
+pub mod tabular;
 pub mod testing;
 pub mod varibad;
 

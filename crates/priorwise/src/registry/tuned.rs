@@ -73,7 +73,7 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "steps": 14e6, "trials": 64, "hidden": 48, "direct": true, "reward_by_action": false,
             "learning_rate": 3e-3, "discount": 0.95, "advantage_lambda": 0.85, "value_lambda": 0.8,
             "entropy_weight": 0.015, "value_weight": 0.04, "value_scale": 8,
-            "overshoot_weight": 0.01, "greedy": true,
+            "greedy": true,
         }),
         ("wind", "varibad" | "rl2" | "ppo") => return wind(algo),
         // A table needs numbered cells. Moves and rewards are certain, and most rewards are small.
@@ -98,7 +98,7 @@ fn wind(algo: &str) -> Settings {
     let training = json!({
         "steps": 2e6, "trials": 32, "epochs": 1, "learning_rate": 4e-3, "discount": 0.9,
         "advantage_lambda": 0.6, "value_lambda": 0.8, "entropy_weight": 0.002,
-        "value_weight": 0.04, "value_scale": 8, "overshoot_weight": 0.01, "greedy": true,
+        "value_weight": 0.04, "value_scale": 8, "greedy": true,
     });
     let own = match algo {
         "varibad" => json!({

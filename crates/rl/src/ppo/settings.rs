@@ -53,7 +53,7 @@ impl PpoSettings {
         entropy_weight: 0.1,
         value_weight: 0.02,
         value_scale: 0.0,
-        overshoot_weight: 0.0,
+        overshoot_weight: 0.01,
         max_gradient_norm: 0.5,
     };
 

@@ -41,7 +41,6 @@ impl PpoSettings {
         value_lambda: 0.8,
         entropy_weight: 0.02,
         value_weight: 0.04,
-        overshoot_weight: 0.01,
         ..Self::FOR_RL2
     };
 }

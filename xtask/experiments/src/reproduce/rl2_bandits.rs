@@ -113,10 +113,10 @@ fn changes(method: &str, BanditSettings { arms, pulls }: BanditSettings, tier: T
 
 fn recipe(method: &str, size: BanditSettings, tier: Tier, seed: u64) -> anyhow::Result<Recipe> {
     let mut recipe = Recipe::new("bandit", method, seed)?;
-    recipe.set("arms", size.arms)?.set("pulls", size.pulls)?;
-    for (name, value) in changes(method, size, tier).as_object().into_iter().flatten() {
-        recipe.set(name, value.clone())?;
-    }
+    recipe
+        .set("arms", size.arms)?
+        .set("pulls", size.pulls)?
+        .set_all(changes(method, size, tier))?;
     Ok(recipe)
 }
 

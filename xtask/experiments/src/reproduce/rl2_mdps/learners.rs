@@ -20,9 +20,7 @@ pub fn recipes(
     let recipe = |offset| {
         let mut recipe = Recipe::new("mdp", method, seed.wrapping_add(offset))?;
         recipe.set("episodes", size.episodes)?.set("horizon", size.horizon)?;
-        for (name, value) in changes(method, size, tier).as_object().into_iter().flatten() {
-            recipe.set(name, value.clone())?;
-        }
+        recipe.set_all(changes(method, size, tier))?;
         Ok(recipe)
     };
     (0..seeds).map(recipe).collect()

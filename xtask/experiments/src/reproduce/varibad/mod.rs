@@ -23,9 +23,7 @@ type Figures = Vec<(String, Summary)>;
 /// The smoke tier takes one small step with small networks.
 fn recipes(setup: &Setup, [env, algo]: [&str; 2], settings: Value) -> anyhow::Result<Vec<Recipe>> {
     let mut recipe = Recipe::new(env, algo, setup.seed)?;
-    for (name, value) in settings.as_object().into_iter().flatten() {
-        recipe.set(name, value.clone())?;
-    }
+    recipe.set_all(settings)?;
     if setup.tier == Tier::Smoke {
         recipe.set("steps", 1)?.set("trials", 2)?.set("minibatches", 1)?.set("epochs", 1)?;
         recipe.set("hidden", 4)?;

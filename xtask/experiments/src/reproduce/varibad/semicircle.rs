@@ -71,10 +71,7 @@ fn search_plots(
 fn arc_cells(setup: &Setup, family: &SemiCircle, keys: &[Key]) -> anyhow::Result<Vec<Cell>> {
     let mut cells = Vec::new();
     for &method in learners(setup, &["varibad", "rl2"]) {
-        let mut recipes = recipes(setup, ["semi-circle", method], json!(family.settings()))?;
-        if method == "rl2" {
-            recipes.truncate(3);
-        }
+        let recipes = recipes(setup, ["semi-circle", method], json!(family.settings()))?;
         let (family, keys) = (family.clone(), keys.to_vec());
         cells.push(Cell::new(method, [ARC], json!([recipes, keys.len()]), move |bench: &Bench| {
             learner(ARC, &recipes, bench, |agent, shown| {
@@ -148,8 +145,8 @@ fn wind_cells(setup: &Setup, settings: WindSettings, keys: &[Key]) -> anyhow::Re
 fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
     vec![
         (
-            "Return on the semi-circle, with its 95% interval: over training seeds where there are \
-             several, and otherwise over tasks.",
+            "Return on the semi-circle, with its 95% interval: over tasks, and over training \
+             seeds where there are several.",
             return_table(rows, ARC, 1),
         ),
         ("Return in the wind, likewise.", return_table(rows, WIND, 1)),
