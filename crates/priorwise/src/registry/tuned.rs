@@ -14,11 +14,11 @@ pub fn tuned(env: &str, algo: &str) -> Settings {
             "entropy_weight": 0.02, "value_weight": 0.1,
         }),
         ("visual-maze", "rl2") => json!({
-            "steps": 25e6, "trials": 64, "minibatches": 8,
+            "steps": 36e6, "trials": 64, "minibatches": 8,
             "pool": 2, "strip": 2, "filters": 8, "features": 48,
             "clock": false, "direct": true, "longest_memory": 200, "reward_by_action": false,
             "learning_rate": 2e-3, "discount": 0.995, "advantage_lambda": 0.95, "value_lambda": 0.95,
-            "entropy_weight": 0.035, "value_weight": 0.5, "value_scale": 1,
+            "entropy_weight": 0.03, "value_weight": 0.5, "value_scale": 1,
         }),
         ("visual-maze", "ppo") => json!({
             "steps": 15e6, "epochs": 1, "pool": 2, "strip": 2, "filters": 8,
