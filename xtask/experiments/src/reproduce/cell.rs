@@ -152,6 +152,17 @@ pub struct Row {
 }
 
 impl Row {
+    /// The one of `rows` with this setting, method and metric.
+    pub fn find<'a>(
+        rows: &'a [Self],
+        setting: &str,
+        method: &str,
+        metric: &str,
+    ) -> Option<&'a Self> {
+        rows.iter()
+            .find(|row| row.setting == setting && row.method == method && row.metric == metric)
+    }
+
     /// Each seed's mean to `decimals` places, for a table.
     pub fn each_seed(&self, decimals: usize) -> String {
         let means = self.by_seed.iter().map(|score| format!("{:.decimals$}", score.mean));

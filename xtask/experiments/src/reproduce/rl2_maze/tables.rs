@@ -15,10 +15,6 @@ const IMPROVED: [[f64; 1]; 2] = [[91.7], [71.4]];
 /// How the tables name the [`SETTINGS`].
 const MAZES: [&str; 3] = ["small, held out", "large", "small, known layouts"];
 
-fn find<'a>(rows: &'a [Row], setting: &str, method: &str, metric: &str) -> Option<&'a Row> {
-    rows.iter().find(|row| row.setting == setting && row.method == method && row.metric == metric)
-}
-
 /// A line for each kind of maze and each method, and a column for each of `metrics`.
 fn table<const N: usize>(
     rows: &[Row],
@@ -27,11 +23,12 @@ fn table<const N: usize>(
 ) -> Table {
     let mut lines = Vec::new();
     for (at, (setting, mazes)) in SETTINGS.into_iter().zip(MAZES).enumerate() {
-        for method in
-            METHODS.into_iter().filter(|method| find(rows, setting, method, "return").is_some())
+        for method in METHODS
+            .into_iter()
+            .filter(|method| Row::find(rows, setting, method, "return").is_some())
         {
             let entry = |(column, (metric, _)): (usize, &(String, String))| {
-                let ours = find(rows, setting, method, metric);
+                let ours = Row::find(rows, setting, method, metric);
                 let published = published.get(at).filter(|_| method == "rl2");
                 ours.map_or("–".into(), |row| row.score.to_string())
                     + &published.map_or(String::new(), |line| format!(" ({:.1})", line[column]))
@@ -47,11 +44,11 @@ fn table<const N: usize>(
 fn against_shortest(rows: &[Row]) -> Table {
     let line = |(setting, mazes): (&str, &str)| {
         let [second, success] =
-            ["all_steps_2", "success_1"].map(|metric| find(rows, setting, "rl2", metric));
+            ["all_steps_2", "success_1"].map(|metric| Row::find(rows, setting, "rl2", metric));
         let (second, success) = (second?, success?);
         let mut line = vec![mazes.into(), second.score.to_string()];
         for metric in ["corridor_steps", "fewest_steps"] {
-            let shortest = find(rows, setting, "shortest-path", metric)?.score.mean;
+            let shortest = Row::find(rows, setting, "shortest-path", metric)?.score.mean;
             line.push(format!("{:.2} × {shortest:.1}", second.score.mean / shortest));
         }
         line.extend([second.each_seed(1), success.each_seed(1)]);

@@ -19,14 +19,10 @@ fn published(name: &str) -> Option<&'static (usize, [f64; 8], f64)> {
     PUBLISHED.iter().find(|(episodes, ..)| setting(*episodes) == name)
 }
 
-fn find<'a>(rows: &'a [Row], setting: &str, method: &str, metric: &str) -> Option<&'a Row> {
-    rows.iter().find(|row| row.setting == setting && row.method == method && row.metric == metric)
-}
-
 /// Our return, and the published one in parentheses.
 fn entry(rows: &[Row], setting: &str, method: &str) -> String {
-    let ours =
-        find(rows, setting, method, "return").map_or("–".into(), |row| row.score.to_string());
+    let ours = Row::find(rows, setting, method, "return")
+        .map_or("–".into(), |row| row.score.to_string());
     let column = PUBLISHED_BASELINES.iter().chain(&["rl2"]).position(|&name| name == method);
     match published(setting).zip(column) {
         Some(((_, means, _), column)) => format!("{ours} ({:.1})", means[column]),
@@ -56,16 +52,15 @@ pub fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
     let returns = |setting: &str, method: &str| entry(rows, setting, method);
     let headline = |setting: &str, column: &str| {
         let extra = match column {
-            GAIN => {
-                find(rows, setting, "learned-index", "return_gain").map(|row| row.score.to_string())
-            }
+            GAIN => Row::find(rows, setting, "learned-index", "return_gain")
+                .map(|row| row.score.to_string()),
             SNAIL => published(setting).map(|(.., fraction)| format!("({fraction:.3})")),
             method => return returns(setting, method),
         };
         extra.unwrap_or("–".into())
     };
     let seeds = |setting: &str, method: &str| {
-        find(rows, setting, method, "return").map_or("–".into(), |row| row.each_seed(1))
+        Row::find(rows, setting, method, "return").map_or("–".into(), |row| row.each_seed(1))
     };
     let mut tables = vec![
         (
@@ -88,7 +83,7 @@ pub fn tables(rows: &[Row]) -> Vec<(&'static str, Table)> {
 pub fn plots(finished: &[Finished]) -> Vec<Plot> {
     let rows: Vec<Row> = finished.iter().flat_map(|cell| cell.rows.clone()).collect();
     let mean =
-        |setting: &str, method: &str| Some(find(&rows, setting, method, "return")?.score.mean);
+        |setting: &str, method: &str| Some(Row::find(&rows, setting, method, "return")?.score.mean);
     let regrets = |title: &str, methods: &[&str]| {
         let mut chart =
             Chart::new(title, "episodes in a trial", "return lost against the known task");
